@@ -230,3 +230,48 @@ def test_inputs_that_broadcast_to_a_square_are_not_taken_for_columns(alone):
         result_of(alone, from_samples(lambda prediction, target: prediction - target), batch)
     columns = from_samples(lambda prediction, target: np.stack([prediction[:, 0], target], 1))
     assert result_of(alone, {"both": columns}, batch)["both"].tolist() == [2, 4]
+
+
+def hits(prediction, target):
+    return prediction == target
+
+
+@pytest.mark.parametrize(
+    "kind", [from_samples, lambda f, **options: from_rows(lambda prediction, target: 0, **options)]
+)
+@pytest.mark.parametrize("option", [{"ignore_index": -100}, {"shift": 1}, {"target": "other"}, {"prediction": "other"}])
+def test_a_default_that_does_not_reach_a_function_gets_a_warning(alone, kind, option):
+    ((name, value),) = option.items()
+    batch = {"prediction": [1, 2], "target": [1, -100]}
+    (warning,) = result_of(alone, {"own": kind(hits)}, batch, **option).warnings
+    assert warning.startswith(f"own: {name}={value} does not reach its function")
+    assert warning.endswith(f"{name}=none")
+    assert not result_of(alone, {"own": kind(hits, **{name: None})}, batch, **option).warnings
+    assert not result_of(alone, [from_samples(squares)], {"x": X}, **option).warnings
+    with pytest.raises(ddpeval.Error, match="would not reach"):
+        result_of(alone, [kind(hits, **option)], batch)
+
+
+def test_a_function_that_lists_the_renamed_input_gets_no_warning(alone):
+    metrics = [from_samples(hits, "prediction", "label")]
+    result = result_of(alone, metrics, {"prediction": [1, 2], "label": [1, 3]}, target="label", shift=0)
+    assert (result["hits"], result.warnings) == (0.5, [])
+
+
+def test_the_arguments_of_a_partial_function_tell_states_and_results_apart(alone):
+    def power(x, exponent, device=None):
+        return x**exponent
+
+    def begun(**arguments):
+        metrics = [from_samples(functools.partial(power, **arguments), "x")]
+        session = ddpeval.begin(alone, metrics, interval=0.95)
+        session.update(x=X, id=np.arange(len(X)))
+        return session
+
+    with begun(exponent=1, device="cuda:0") as first, begun(exponent=1, device="cuda:1") as same:
+        with begun(exponent=2) as other:
+            same.load(first.save())
+            with pytest.raises(ddpeval.Error, match="python:power:"):
+                other.load(first.save())
+            with pytest.raises(ddpeval.Error, match="python:power:"):
+                ddpeval.compare(first.finish(), other.finish())

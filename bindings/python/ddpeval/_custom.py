@@ -7,7 +7,7 @@ import re
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from . import _torchmetrics
 from ._errors import Error
@@ -38,6 +38,22 @@ class CustomMetric:
     @property
     def _name(self) -> str:
         return _name_of(self._function)
+
+    @property
+    def _settings(self) -> str:
+        """A checksum of the numbers and words that `functools.partial` gave the function, or nothing if there are none."""
+        function, settings = self._function, list[object]()
+        while isinstance(function, functools.partial):
+            named = [*enumerate(function.args), *sorted(function.keywords.items())]
+            # Each rank has its own device.
+            settings += [(key, one) for key, one in named if key != "device" and _is_plain(one)]
+            function = function.func
+        return f":{zlib.crc32(ascii(settings).encode()):08x}" if settings else ""
+
+    @property
+    def _checks_ignored(self) -> bool:
+        """Whether it is known to count ignored labels or not, so that `Callbacks` can refuse just those."""
+        return self._of_rows and (self._package == "sklearn" or _torchmetrics.is_torchmetrics(self._function))
 
     @property
     def _package(self) -> str:
@@ -111,10 +127,16 @@ def _declared(
     if not names:
         raise Error(f'{name} does not say what it takes; list its inputs after it, as in "prediction", "target"')
     parameters.check_order(names)
-    for option in options:
-        if parameters.has(option) and option not in _OPTIONS_OF_INPUTS:
+    for option, value in options.items():
+        if parameters.has(option) and value is not None and option not in _OPTIONS_OF_INPUTS:
             raise Error(f"{option}= would not reach {name}; pass functools.partial({name}, {option}=...)")
     return CustomMetric(function, of_rows, names, parameters.keywords(names), finish, options)
+
+
+def _is_plain(value: object) -> bool:
+    if type(value) in (list, tuple):
+        return all(map(_is_plain, cast("Sequence[object]", value)))
+    return value is None or type(value) in (bool, int, float, str)
 
 
 def _without_partial(function: Any) -> Any:
@@ -135,3 +157,7 @@ def _name_of(function: Any) -> str:
         constants = [one for one in code.co_consts if isinstance(one, (int, float, str))]
         return f"lambda_{zlib.crc32(ascii((code.co_code, code.co_names, constants)).encode()):08x}"
     return re.sub(r"\W", "_", name)[:_LONGEST_NAME]
+
+
+# A pickle names the class by its module, and must outlast a change to the private ones.
+CustomMetric.__module__ = "ddpeval"

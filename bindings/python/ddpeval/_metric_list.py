@@ -35,12 +35,13 @@ def metric_list(metrics: MetricsArgument | MetricList) -> MetricList:
     texts, named, uses = [], [], Counter[str]()
     for label, given in _labelled(metrics):
         if (metric := as_custom(given)) is not None:
-            uses[plain_words(metric._name)] += 1
-            count = uses[plain_words(metric._name)]
-            name = f"python:{metric._name}" + f":{count}" * (count > 1)
+            name = f"python:{metric._name}{metric._settings}"
+            uses[plain_words(name)] += 1
+            name += f":{count}" if (count := uses[plain_words(name)]) > 1 else ""
             label = metric._name if label is None else label
             named.append(NamedMetric(str(label).strip(), name, metric))
-            given = f"{name}({defaults_text(metric._options)})"
+            options = {"ignore_index": None, **metric._options} if metric._checks_ignored else metric._options
+            given = f"{name}({defaults_text(options)})"
         elif label is None and not isinstance(given, str):
             raise Error(f"the metrics hold a {type(given).__name__}, but text, from_samples or from_rows is expected")
         texts.append(given if label is None else f"{label}={given}")

@@ -23,6 +23,32 @@ bool is_name(std::string_view text) {
            text.find_first_of(" ,;=()[]'\"") == std::string_view::npos;
 }
 
+/// The library's metrics beside it obey these defaults, so a figure that does not would be taken for one that does.
+void warn_of_passed_defaults(MetricBuilder &builder, const CustomMetric &custom) {
+    const auto warn = [&](std::string_view option, std::string_view value, std::string_view cure) {
+        builder.warn_of_input(
+            [text = cat(builder.label(), ": ", option, '=', printable(value),
+                        " does not reach its function, which gets its inputs as they are; ", cure,
+                        ". If it is right as it is, give this metric ", option, "=none")] { return text; });
+    };
+    const auto takes_input = [&](std::string_view role) {
+        const std::string name = builder.options.passed_over(role).value_or(std::string(role));
+        if (custom.takes(role) && !custom.takes(name)) {
+            warn(role, name, cat("list ", in_quotes(name), " among them, in place of ", in_quotes(role)));
+        }
+        return custom.takes(role) || custom.takes(name);
+    };
+    const bool takes_prediction = takes_input("prediction");
+    const bool takes_target = takes_input("target");
+    if (const auto ignored = builder.options.passed_over("ignore_index"); ignored && takes_target) {
+        warn("ignore_index", *ignored, "have it leave those targets out");
+    }
+    if (const auto shift = builder.options.passed_over("shift");
+        shift && *shift != "0" && takes_prediction && takes_target) {
+        warn("shift", *shift, "have it hold each prediction against the next target");
+    }
+}
+
 } // namespace
 
 CustomMetric::CustomMetric(std::string_view metric_name, std::string_view input_list, Kind its_kind)
@@ -89,6 +115,7 @@ const CustomMetric *find_custom(std::span<const CustomMetric> metrics, std::stri
 
 std::unique_ptr<Metric> make_custom(MetricBuilder &builder, const CustomMetric &custom) {
     builder.need_whole_samples();
+    warn_of_passed_defaults(builder, custom);
     builder.options.note("function", custom.name);
     builder.options.note("inputs", cat('[', join(custom.inputs), ']'));
     if (custom.kind == CustomMetric::Kind::function_of_means) {

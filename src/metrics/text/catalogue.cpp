@@ -40,6 +40,7 @@ void add_options(std::vector<std::string_view> &options, std::string_view list) 
 /// The registry with its lists taken apart, once.
 struct Index {
     Index() {
+        add_options(custom, universal_options);
         for (const MetricInfo &info : registered_metrics()) {
             add_spelling(info.name, info);
             for (const std::string_view alias : words_of(info.aliases)) {
@@ -63,6 +64,7 @@ struct Index {
     std::vector<std::vector<std::string_view>> options;
     std::vector<std::string_view> all;
     std::vector<std::string_view> universal = words_of(universal_options);
+    std::vector<std::string_view> custom = words_of("ignore_index shift prediction target");
 };
 
 const Index &registry_index() {
@@ -120,7 +122,7 @@ FoundMetric find_metric(std::string_view name, std::span<const std::string_view>
 
 std::span<const std::string_view> options_of(const MetricInfo &info) {
     const Index &index = registry_index();
-    return info.make != nullptr ? index.options[&info - registered_metrics().data()] : index.universal;
+    return info.make != nullptr ? index.options[&info - registered_metrics().data()] : index.custom;
 }
 
 std::span<const std::string_view> all_options() { return registry_index().all; }

@@ -91,6 +91,17 @@ std::optional<std::string> Options::word(std::string_view option) {
     return lower;
 }
 
+std::optional<std::string> Options::passed_over(std::string_view option) {
+    const std::optional<std::string_view> value = single(option);
+    if (!value || is_none(*value)) {
+        return std::nullopt;
+    }
+    if (has_own(option)) {
+        refuse(option, '=', printable(*value), " would not reach its function; remove it, and apply it there");
+    }
+    return lower_case(*value);
+}
+
 std::optional<std::size_t> Options::position(std::string_view option, std::span<const std::string_view> words,
                                              std::optional<std::size_t> fallback) {
     if (const std::optional<std::string_view> value = single(option)) {

@@ -61,6 +61,10 @@ class Options {
     /// The value in lower case.
     std::optional<std::string> word(std::string_view option);
 
+    /// For an option that the metric cannot apply: the default's value, unless that or the metric's own is "none".
+    /// Any other value of its own is an error. Neither joins the signature.
+    std::optional<std::string> passed_over(std::string_view option);
+
     /// Adds to the signature what no setting gave.
     void note(std::string_view option, std::string value);
 
