@@ -3,6 +3,7 @@ package ddpeval
 import (
 	"reflect"
 	"regexp"
+	"strings"
 	"unsafe"
 )
 
@@ -20,7 +21,7 @@ const (
 // opaqueCode is DLPack's type code for elements that are no numbers.
 const opaqueCode = 3
 
-var floatName = regexp.MustCompile(`(?i)^half$|float|^(b?f|fp)(8|16)|e[45]m[23]`)
+var floatName = regexp.MustCompile(`(?i)float(8|16)|^(b?f|fp)(8|16)|e[45]m[23]`)
 
 func encodingOf[T Element]() encoding {
 	element := reflect.TypeFor[T]()
@@ -32,21 +33,31 @@ func encodingOf[T Element]() encoding {
 	case element == reflect.TypeFor[BFloat16]():
 		return brainFloat
 	}
-	switch small, decodes := decode[T](0x3c); {
-	case !decodes && floatName.MatchString(element.Name()):
-		return unknownFloat
-	case !decodes || small == 0x3c:
-		return underlying
-	case element.Size() == 2 && decodesTo[T](0x3e00, 1.5):
+	wide := element.Size() == 2
+	switch {
+	case wide && decode[T](0x3e00) == 1.5:
 		return halfFloat
-	case element.Size() == 2 && decodesTo[T](0x3fc0, 1.5):
+	case wide && decode[T](0x3fc0) == 1.5:
 		return brainFloat
+	case decode[T](0x3c) == 0x3c:
+		return underlying
+	case !wide && isFloat8(decode[T](0x3c), decode[T](0x44)),
+		wide && strings.EqualFold(element.Name(), "half"),
+		floatName.MatchString(element.Name()):
+		return unknownFloat
 	}
-	return unknownFloat
+	return underlying
 }
 
-// decode returns the number that the type's own method makes of some bits, if it has such a method.
-func decode[T Element](bits uint16) (float32, bool) {
+// isFloat8 tells whether 0x3c and 0x44 mean these numbers in E4M3 or E5M2, with either of the usual biases.
+func isFloat8(lower, higher float32) bool {
+	return (lower == 1.5 || lower == 0.75) && higher == 2*lower || (lower == 1 || lower == 0.5) && higher == 4*lower
+}
+
+// decode returns the number that the type's own method makes of some bits. That is zero if it has no such method, or if
+// the method panics, as one that looks a code up in a table may.
+func decode[T Element](bits uint16) float32 {
+	defer func() { _ = recover() }()
 	var value T
 	if unsafe.Sizeof(value) == 1 {
 		*(*uint8)(unsafe.Pointer(&value)) = uint8(bits)
@@ -55,14 +66,9 @@ func decode[T Element](bits uint16) (float32, bool) {
 	}
 	switch number := any(&value).(type) {
 	case interface{ Float32() float32 }:
-		return number.Float32(), true
+		return number.Float32()
 	case interface{ ToFloat32() float32 }:
-		return number.ToFloat32(), true
+		return number.ToFloat32()
 	}
-	return 0, false
-}
-
-func decodesTo[T Element](bits uint16, expected float32) bool {
-	found, _ := decode[T](bits)
-	return found == expected
+	return 0
 }

@@ -12,6 +12,7 @@ import (
 type Remaining struct {
 	IDs      []int    // ascending; feed those samples with an "id" input
 	Warnings []string // why more may be lacking, as where samples come in pieces
+	_        struct{} // so that a literal must name its fields, and more can come
 }
 
 // Peek is collective. It returns the result of the samples so far, of which there may be fewer than DatasetSize. The

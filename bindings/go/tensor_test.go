@@ -36,11 +36,16 @@ type (
 	Half       uint16
 	Float8E4M3 uint8
 	halftone   uint8
+	tiny       uint8
+	grade      uint8
+	FloatClass int16
 )
 
 func (h ieeeHalf) Float32() float32     { return math.Float32frombits(uint32(h)<<13 + (127-15)<<23) }
 func (h *brainHalf) ToFloat32() float32 { return math.Float32frombits(uint32(*h) << 16) }
 func (f fixedPoint) Float32() float32   { return float32(f) / 256 }
+func (t tiny) Float32() float32         { return math.Float32frombits(uint32(t)<<20 + (127-7)<<23) }
+func (g grade) Float32() float32        { return []float32{0, 2.5, 3, 4}[g] }
 func (l level) Float32() float32        { return float32(l) }
 
 func TestOtherPackagesFloatsAreNeverReadAsIntegers(t *testing.T) {
@@ -50,10 +55,13 @@ func TestOtherPackagesFloatsAreNeverReadAsIntegers(t *testing.T) {
 		vector[brainHalf](0x3f80, 0x4000, 0x4040),
 		vector[level](1, 2, 3),
 		vector[halftone](1, 2, 3),
+		vector[fixedPoint](1, 2, 3),
+		vector[grade](1, 2, 3),
+		vector[FloatClass](1, 2, 3),
 	} {
 		equal(t, must(must(evaluate(comm, config, Batch{"prediction": tensor, "target": target})).Scalar("mse")), 0)
 	}
-	for _, tensor := range []Tensor{vector[fixedPoint](256, 512, 768), vector[Half](1, 2, 3), vector[Float8E4M3](1, 2, 3)} {
+	for _, tensor := range []Tensor{vector[tiny](0x38, 0x40, 0x44), vector[Half](1, 2, 3), vector[Float8E4M3](1, 2, 3)} {
 		_, err := evaluate(comm, config, Batch{"prediction": tensor, "target": target})
 		failure(t, err, ErrBadInput, "prediction has a type that is not supported")
 	}
