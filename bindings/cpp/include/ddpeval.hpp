@@ -14,6 +14,7 @@
 #include "ddpeval/tensor.hpp"
 
 namespace ddpeval {
+inline namespace v1 {
 inline namespace v1_1 {
 
 /// The loaded library's version.
@@ -25,4 +26,5 @@ inline void set_device_allocator(const ddpeval_allocator *allocator) {
 }
 
 } // namespace v1_1
+} // namespace v1
 } // namespace ddpeval

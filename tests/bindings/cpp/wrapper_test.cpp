@@ -8,6 +8,18 @@
 
 #include "failure.hpp"
 
+struct OwnHalf {
+    std::uint16_t bits;
+};
+
+// As programs for version 1.0 may.
+namespace ddpeval {
+inline namespace v1 {
+template <> constexpr ddpeval_dtype dtype_of<OwnHalf>() { return dtype_of<Float16>(); }
+} // namespace v1
+} // namespace ddpeval
+static_assert(ddpeval::dtype_of<OwnHalf>().code == DDPEVAL_FLOAT);
+
 namespace {
 
 using ddpeval::Communicator;

@@ -15,6 +15,7 @@
 #include "tensor.hpp"
 
 namespace ddpeval {
+inline namespace v1 {
 inline namespace v1_1 {
 
 /// As ddpeval_comm_config: zero or empty means the default.
@@ -166,4 +167,5 @@ class Communicator {
 };
 
 } // namespace v1_1
+} // namespace v1
 } // namespace ddpeval

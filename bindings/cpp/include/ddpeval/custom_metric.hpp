@@ -19,6 +19,7 @@
 #include "tensor.hpp"
 
 namespace ddpeval {
+inline namespace v1 {
 inline namespace v1_1 {
 
 /// What the function of a custom metric gets: views that are valid until it returns.
@@ -191,4 +192,5 @@ class CustomMetric {
 };
 
 } // namespace v1_1
+} // namespace v1
 } // namespace ddpeval

@@ -8,6 +8,7 @@
 
 namespace ddpeval {
 // Keeps these inline definitions apart from those of another version in the same program.
+inline namespace v1 {
 inline namespace v1_1 {
 
 /// Every failure of the library. A status may be one that this header doesn't know.
@@ -62,6 +63,5 @@ inline const char *null_if_empty(const std::string &text) noexcept { return text
 
 } // namespace detail
 } // namespace v1_1
-
-namespace v1 = v1_1; // Its name in version 1.0.
+} // namespace v1
 } // namespace ddpeval

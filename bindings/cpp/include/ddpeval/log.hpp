@@ -13,6 +13,7 @@
 #include "error.hpp"
 
 namespace ddpeval {
+inline namespace v1 {
 inline namespace v1_1 {
 
 enum class LogLevel : std::int32_t { warn = DDPEVAL_LOG_WARN, info = DDPEVAL_LOG_INFO, debug = DDPEVAL_LOG_DEBUG };
@@ -37,4 +38,5 @@ inline void set_log_callback(LogCallback callback, std::optional<LogLevel> level
 }
 
 } // namespace v1_1
+} // namespace v1
 } // namespace ddpeval

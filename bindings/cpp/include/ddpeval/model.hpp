@@ -11,6 +11,7 @@
 #include "tensor.hpp"
 
 namespace ddpeval {
+inline namespace v1 {
 inline namespace v1_1 {
 
 /// What the guard needs of a model, as ddpeval_model describes it. An exception from any of these functions fails the
@@ -91,4 +92,5 @@ class CModel {
 
 } // namespace detail
 } // namespace v1_1
+} // namespace v1
 } // namespace ddpeval

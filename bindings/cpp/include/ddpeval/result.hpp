@@ -12,6 +12,7 @@
 #include "tensor.hpp"
 
 namespace ddpeval {
+inline namespace v1 {
 inline namespace v1_1 {
 
 struct Entry {
@@ -128,4 +129,5 @@ inline Result compare(const Result &a, const Result &b) {
 }
 
 } // namespace v1_1
+} // namespace v1
 } // namespace ddpeval

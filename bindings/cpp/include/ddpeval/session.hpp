@@ -18,6 +18,7 @@
 #include "tensor.hpp"
 
 namespace ddpeval {
+inline namespace v1 {
 inline namespace v1_1 {
 
 /// As ddpeval_config: zero or empty means the default.
@@ -192,4 +193,5 @@ class Session {
 };
 
 } // namespace v1_1
+} // namespace v1
 } // namespace ddpeval

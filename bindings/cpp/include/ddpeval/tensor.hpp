@@ -14,6 +14,7 @@
 #include "error.hpp"
 
 namespace ddpeval {
+inline namespace v1 {
 inline namespace v1_1 {
 
 using Shape = std::vector<std::int64_t>;
@@ -211,4 +212,5 @@ template <class View> std::vector<ddpeval_named_tensor> c_views(const std::vecto
 
 } // namespace detail
 } // namespace v1_1
+} // namespace v1
 } // namespace ddpeval

@@ -16,6 +16,7 @@
 #include "tensor.hpp"
 
 namespace ddpeval {
+inline namespace v1 {
 inline namespace v1_1 {
 namespace libtorch {
 namespace detail {
@@ -124,4 +125,5 @@ inline std::vector<std::string> recompute_batch_norm(Communicator &comm, const N
 
 } // namespace libtorch
 } // namespace v1_1
+} // namespace v1
 } // namespace ddpeval

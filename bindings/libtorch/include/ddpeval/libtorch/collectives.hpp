@@ -8,6 +8,7 @@
 #include "tensor.hpp"
 
 namespace ddpeval {
+inline namespace v1 {
 inline namespace v1_1 {
 namespace libtorch {
 namespace detail {
@@ -57,4 +58,5 @@ inline Gathered gather(Communicator &comm, const at::Tensor &rows, int root = DD
 
 } // namespace libtorch
 } // namespace v1_1
+} // namespace v1
 } // namespace ddpeval

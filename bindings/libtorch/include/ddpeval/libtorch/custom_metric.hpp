@@ -15,6 +15,7 @@
 #include "tensor.hpp"
 
 namespace ddpeval {
+inline namespace v1 {
 inline namespace v1_1 {
 namespace libtorch {
 
@@ -89,4 +90,5 @@ inline CustomMetric from_rows(std::string name, std::string inputs,
 
 } // namespace libtorch
 } // namespace v1_1
+} // namespace v1
 } // namespace ddpeval

@@ -17,6 +17,7 @@
 #include "tensor.hpp"
 
 namespace ddpeval {
+inline namespace v1 {
 inline namespace v1_1 {
 namespace libtorch {
 namespace detail {
@@ -167,4 +168,5 @@ class Guard final : public Model {
 
 } // namespace libtorch
 } // namespace v1_1
+} // namespace v1
 } // namespace ddpeval

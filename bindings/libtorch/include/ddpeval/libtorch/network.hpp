@@ -13,6 +13,7 @@
 #include <vector>
 
 namespace ddpeval {
+inline namespace v1 {
 inline namespace v1_1 {
 namespace libtorch {
 namespace detail {
@@ -147,4 +148,5 @@ class Network {
 
 } // namespace libtorch
 } // namespace v1_1
+} // namespace v1
 } // namespace ddpeval

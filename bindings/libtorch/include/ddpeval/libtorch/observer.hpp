@@ -13,6 +13,7 @@
 #include <utility>
 
 namespace ddpeval {
+inline namespace v1 {
 inline namespace v1_1 {
 namespace libtorch {
 namespace detail {
@@ -94,4 +95,5 @@ class BatchNormObserver : public c10::DebugInfoBase {
 } // namespace detail
 } // namespace libtorch
 } // namespace v1_1
+} // namespace v1
 } // namespace ddpeval

@@ -15,6 +15,7 @@
 #include <utility>
 
 namespace ddpeval {
+inline namespace v1 {
 inline namespace v1_1 {
 namespace libtorch {
 namespace detail {
@@ -139,4 +140,5 @@ inline void *current_stream(const at::Tensor &tensor) {
 
 } // namespace libtorch
 } // namespace v1_1
+} // namespace v1
 } // namespace ddpeval
