@@ -31,7 +31,7 @@ struct Owner {
 };
 
 /// A time-out from the configuration, else `fallback`.
-double seconds(double given, std::string_view field, double fallback) {
+double seconds_or(double given, std::string_view field, double fallback) {
     if (std::isnan(given) || (given < 0 && given != DDPEVAL_NO_TIMEOUT)) {
         bad_input(field, " is ", given, "; give it in seconds, or 0 for the default, or DDPEVAL_NO_TIMEOUT");
     }
@@ -76,8 +76,8 @@ bootstrap::RendezvousOptions read_options(const ddpeval_comm_config &config, boo
     if (config.secret != nullptr && *config.secret != '\0') {
         options.secret = bounded(config.secret, "secret");
     }
-    options.timeout = seconds(config.timeout, "timeout", options.timeout);
-    options.heartbeat_timeout = seconds(config.heartbeat_timeout, "heartbeat_timeout", options.heartbeat_timeout);
+    options.timeout = seconds_or(config.timeout, "timeout", options.timeout);
+    options.heartbeat_timeout = seconds_or(config.heartbeat_timeout, "heartbeat_timeout", options.heartbeat_timeout);
     if (config.interrupted != nullptr) {
         options.interrupted = [ask = config.interrupted, context = config.context] {
             return ask(context) != DDPEVAL_OK;

@@ -205,14 +205,14 @@ class Checker {
     int size_;
 };
 
-struct Options {
+struct CheckOptions {
     std::optional<std::int64_t> expected_ranks;
     bool json = false;
 };
 
-Options parse(Arguments arguments) {
+CheckOptions read_check_options(Arguments arguments) {
     constexpr std::string_view expect = "--expect-ranks";
-    Options options;
+    CheckOptions options;
     for (std::size_t at = 0; at < arguments.size(); ++at) {
         const std::string_view word = arguments[at];
         if (word == "--json") {
@@ -236,7 +236,7 @@ Options parse(Arguments arguments) {
 } // namespace
 
 int check(Arguments arguments) {
-    const Options options = parse(arguments);
+    const CheckOptions options = read_check_options(arguments);
     // Until it is known which is rank 0, each process reports for itself.
     std::unique_ptr<CheckReport> report = options.json ? json_report() : text_report();
     std::unique_ptr<ddpeval_comm> comm;

@@ -36,13 +36,13 @@ constexpr int most_ranks = 4096;
 constexpr std::array ending_signals{SIGINT, SIGTERM, SIGHUP, SIGQUIT};
 constexpr std::array passing_signals{SIGUSR1, SIGUSR2};
 
-struct Options {
+struct RunOptions {
     int ranks = 0;
     Arguments program;
 };
 
-Options parse(Arguments arguments) {
-    Options options;
+RunOptions read_run_options(Arguments arguments) {
+    RunOptions options;
     while (!arguments.empty() && arguments[0][0] == '-') {
         const std::string_view option = arguments[0];
         arguments = arguments.subspan(1);
@@ -226,7 +226,7 @@ void die_of(int signal) {
 } // namespace
 
 int run(Arguments arguments) {
-    const Options options = parse(arguments);
+    const RunOptions options = read_run_options(arguments);
     describe_job(options.ranks);
     Job job;
     for (int rank = 0; rank < options.ranks; ++rank) {

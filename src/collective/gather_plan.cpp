@@ -28,7 +28,7 @@ Offer read_offer(Reader &reader) {
     return offer;
 }
 
-Buffer concatenate(const Buffer &lower, const Buffer &higher) {
+Buffer both_in_order(const Buffer &lower, const Buffer &higher) {
     Buffer both(lower.size() + higher.size());
     std::copy_n(higher.data(), higher.size(), std::copy_n(lower.data(), lower.size(), both.data()));
     return both;
@@ -70,7 +70,7 @@ void propose_gather(Call &call, const std::optional<Tensor> &rows) {
         }
     }
     call.payload = writer.take();
-    call.merge = concatenate;
+    call.merge = both_in_order;
 }
 
 GatherPlan::GatherPlan(const Buffer &payload, int world_size) : counts(world_size) {

@@ -9,7 +9,7 @@ namespace ddpeval {
 namespace {
 
 /// How this rank and its neighbour along one edge share what is left to them.
-struct Split {
+struct Halves {
     int edge;
     int peer;
     Buffer kept;
@@ -17,8 +17,8 @@ struct Split {
 };
 
 /// Near edges first: they carry the most bytes, and are the likeliest to lie within a node.
-std::vector<Split> splits_of(const Hypercube &cube, int rank, Buffer rest) {
-    std::vector<Split> splits;
+std::vector<Halves> splits_of(const Hypercube &cube, int rank, Buffer rest) {
+    std::vector<Halves> splits;
     for (int edge = 1; edge < cube.corners() && !cube.is_guest(rank); edge *= 2) {
         const int peer = cube.across(rank, edge);
         const std::size_t half = rest.size() / 32 * 16;
@@ -37,7 +37,7 @@ void reduce_in_place(Channel &channel, const Buffer &values, const Combine &comb
     const int me = channel.rank();
     const Step inward = channel.take_steps(1);
     const Step outward = channel.take_steps(1);
-    const std::vector<Split> splits = splits_of(cube, me, values);
+    const std::vector<Halves> splits = splits_of(cube, me, values);
 
     if (cube.is_guest(me)) {
         channel.send(me - 1, inward, values);
@@ -72,7 +72,7 @@ void broadcast_in_place(Channel &channel, const Buffer &values, int root) {
     const int me = channel.rank();
     const Step scatter = channel.take_steps(1);
     const Step share = channel.take_steps(1);
-    const std::vector<Split> splits = splits_of(cube, me, values);
+    const std::vector<Halves> splits = splits_of(cube, me, values);
     const bool hosts_root = cube.has_guest(me) && root == me + 1;
 
     if (cube.is_guest(me) && me == root) {

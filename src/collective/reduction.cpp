@@ -10,13 +10,14 @@
 namespace ddpeval {
 namespace {
 
-constexpr std::size_t bulk_bytes = std::size_t{1} << 15U;
+constexpr std::size_t bulk_reduction_bytes = std::size_t{1} << 15U;
 
 /// The built-in type in which elements of type T travel and are joined.
-template <class T> using Wide = decltype(load<T>(nullptr));
+template <class T> using Widened = decltype(load<T>(nullptr));
 
 std::size_t wide_bytes(const Tensor &tensor) {
-    return static_cast<std::size_t>(tensor.count()) * visit(tensor.dtype, []<class T>(T) { return sizeof(Wide<T>); });
+    return static_cast<std::size_t>(tensor.count()) *
+           visit(tensor.dtype, []<class T>(T) { return sizeof(Widened<T>); });
 }
 
 Buffer widen(const Tensor &tensor) {
@@ -25,7 +26,7 @@ Buffer widen(const Tensor &tensor) {
         if constexpr (std::is_arithmetic_v<T>) {
             pack(tensor, values.data());
         } else {
-            for_each_run(tensor, [out = values.as<Wide<T>>()](const Run &run) {
+            for_each_run(tensor, [out = values.as<Widened<T>>()](const Run &run) {
                 for (std::int64_t i = 0; i < run.count; ++i) {
                     out[run.first + i] = load<T>(run.data + i * run.stride);
                 }
@@ -40,7 +41,7 @@ void narrow(const Buffer &values, const Tensor &tensor) {
         Reader::malformed();
     }
     visit(tensor.dtype, [&]<class T>(T) {
-        if constexpr (sizeof(T) == sizeof(Wide<T>)) {
+        if constexpr (sizeof(T) == sizeof(Widened<T>)) {
             unpack(values.data(), tensor);
         } else {
             for_each_run(tensor, [in = values.as<float>()](const Run &run) {
@@ -78,8 +79,8 @@ auto combiner(DType dtype, Reduction reduction) {
         reduction = Reduction::max;
     }
     return visit(dtype, [&]<class T>(T) {
-        return std::array{&combine<Wide<T>, Reduction::sum>, &combine<Wide<T>, Reduction::min>,
-                          &combine<Wide<T>, Reduction::max>}[static_cast<std::size_t>(reduction)];
+        return std::array{&combine<Widened<T>, Reduction::sum>, &combine<Widened<T>, Reduction::min>,
+                          &combine<Widened<T>, Reduction::max>}[static_cast<std::size_t>(reduction)];
     });
 }
 
@@ -88,7 +89,7 @@ auto combiner(DType dtype, Reduction reduction) {
 void propose_reduction(Call &call, const Tensor &tensor, Reduction reduction) {
     constexpr std::array names{"sum", "min", "max"};
     call.signature = cat("operation: ", names[static_cast<std::size_t>(reduction)], '\n', signature_of(tensor));
-    if (wide_bytes(tensor) >= bulk_bytes || tensor.count() == 0 || !tensor.on_host()) {
+    if (wide_bytes(tensor) >= bulk_reduction_bytes || tensor.count() == 0 || !tensor.on_host()) {
         propose_place(call, tensor);
         return;
     }
@@ -109,7 +110,7 @@ void propose_reduction(Call &call, const Tensor &tensor, Reduction reduction) {
 Combine combiner_of(DType dtype, Reduction reduction) { return combiner(dtype, reduction); }
 
 void reduce_tensor(Operation &operation, const Tensor &tensor, Reduction reduction) {
-    if (wide_bytes(tensor) >= bulk_bytes) {
+    if (wide_bytes(tensor) >= bulk_reduction_bytes) {
         reduce_bulk(operation, tensor, reduction);
     } else if (tensor.count() != 0) {
         narrow(operation.payload(), tensor);

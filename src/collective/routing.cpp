@@ -28,7 +28,7 @@ int base_for(int cells) {
     return base;
 }
 
-template <class Range, class Keep> auto select(const Range &all, const Keep &keep) {
+template <class Range, class Keep> auto kept(const Range &all, const Keep &keep) {
     std::vector<typename Range::value_type> kept;
     std::copy_if(all.begin(), all.end(), std::back_inserter(kept), keep);
     return kept;
@@ -36,8 +36,8 @@ template <class Range, class Keep> auto select(const Range &all, const Keep &kee
 
 template <class Keep> std::vector<int> cell_mates(const Channel &channel, const Keep &keep) {
     const Topology &grid = channel.topology();
-    return select(grid.members(grid.cell_of(channel.rank())),
-                  [&](int mate) { return mate != channel.rank() && keep(mate); });
+    return kept(grid.members(grid.cell_of(channel.rank())),
+                [&](int mate) { return mate != channel.rank() && keep(mate); });
 }
 
 /// The ranks of this cell that lead no lane, and that this one acts for.
@@ -77,14 +77,14 @@ void gather_to_all(Channel &channel, std::vector<RoutedMessage> &held, std::span
             const auto lacking = [&](const RoutedMessage &routed) {
                 return grid.distance(me, routed.from) < grid.cells() - reach;
             };
-            along.send(grid.leader(cell - reach, lane), select(held, lacking));
+            along.send(grid.leader(cell - reach, lane), kept(held, lacking));
             along.receive(std::array{grid.leader(cell + reach, lane)}, held, places);
         }
     }
 
     Handover outward(channel);
     for (const int mate : cell_mates(channel, [&](int) { return grid.leads(me); })) {
-        outward.send(mate, select(held, [&](const RoutedMessage &routed) { return routed.from != mate; }));
+        outward.send(mate, kept(held, [&](const RoutedMessage &routed) { return routed.from != mate; }));
     }
     outward.receive(cell_mates(channel, [&](int mate) { return grid.leads(mate); }), held, places);
 }

@@ -35,9 +35,10 @@ WorldRanks in_the_world(std::vector<int> members) {
 }
 
 /// One rank's part in making all the groups. Steps of the parent's name its ranks, also from within the group's.
-class Splitter {
+class GroupFormation {
   public:
-    Splitter(Operation &operation, std::vector<int> members) : operation_(operation), members_(std::move(members)) {}
+    GroupFormation(Operation &operation, std::vector<int> members)
+        : operation_(operation), members_(std::move(members)) {}
 
     void run(const ConnectGroup &connect) {
         if (members_.empty()) {
@@ -105,7 +106,7 @@ void await_parents_news(Channel &channel) {
 
 void split_ranks(Operation &operation, std::int64_t color, std::int64_t key, const ConnectGroup &connect) {
     try {
-        Splitter(operation, find_members(operation, color, key)).run(connect);
+        GroupFormation(operation, find_members(operation, color, key)).run(connect);
     } catch (Error &error) {
         if (error.status == DDPEVAL_PEER_LOST) {
             await_parents_news(operation.channel());

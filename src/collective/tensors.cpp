@@ -8,7 +8,7 @@ namespace ddpeval {
 namespace {
 
 /// From here on the root's link is the bottleneck, and no longer the number of steps.
-constexpr std::size_t bulk_bytes = std::size_t{1} << 18U;
+constexpr std::size_t bulk_tensor_bytes = std::size_t{1} << 18U;
 
 } // namespace
 
@@ -37,11 +37,11 @@ void broadcast_tensors(Operation &operation, std::span<const Tensor> tensors, in
     };
 
     const bool is_root = operation.rank() == root;
-    Buffer packed(is_root || bytes >= bulk_bytes ? bytes : 0);
+    Buffer packed(is_root || bytes >= bulk_tensor_bytes ? bytes : 0);
     if (is_root) {
         for_each_place(packed, pack);
     }
-    if (bytes >= bulk_bytes) {
+    if (bytes >= bulk_tensor_bytes) {
         broadcast_in_place(operation.channel(), packed, root);
     } else {
         packed = operation.broadcast(std::move(packed), root);

@@ -16,13 +16,13 @@ namespace ddpeval::HWY_NAMESPACE {
 namespace {
 
 /// A tile's scores and labels, filled up to a multiple of most_lanes.
-template <class F> struct Tile {
+template <class F> struct BinaryTile {
     HWY_ALIGN_MAX F scores[tile_items];
     HWY_ALIGN_MAX F labels[tile_items];
     std::int64_t count;
 };
 
-template <class T> void fill(const std::byte *scores, const std::int32_t *labels, Tile<Real<T>> &tile) {
+template <class T> void fill(const std::byte *scores, const std::int32_t *labels, BinaryTile<Real<T>> &tile) {
     using F = Real<T>;
     const std::int64_t count = tile.count;
     std::int64_t at = 0;
@@ -83,7 +83,8 @@ HWY_INLINE bool decide(const std::byte *scores, std::int64_t count, const Bounds
 }
 
 template <class F>
-void write_outputs(const BinaryScores &items, const Tile<F> &tile, std::int64_t first, const ScanOutputs &outputs) {
+void write_outputs(const BinaryScores &items, const BinaryTile<F> &tile, std::int64_t first,
+                   const ScanOutputs &outputs) {
     const hn::ScalableTag<double> d;
     const auto zero = hn::Zero(d);
     const auto one = hn::Set(d, 1.0);
@@ -131,7 +132,7 @@ std::optional<std::int64_t> scan(const BinaryScores &items, const std::int32_t *
     constexpr F infinity = std::numeric_limits<F>::infinity();
     const bool logits = items.kind == ScoreKind::logits;
     const Bounds<F> bounds{logits ? -infinity : 0, logits ? infinity : 1, threshold};
-    Tile<F> tile;
+    BinaryTile<F> tile;
     std::int32_t unwanted[tile_items];
     for (std::int64_t first = 0; first < items.count; first += tile_items) {
         const std::int64_t count = tile.count = std::min(tile_items, items.count - first);

@@ -17,12 +17,11 @@ namespace ddpeval::HWY_NAMESPACE {
 namespace {
 
 constexpr std::size_t tile = 512;
-constexpr std::size_t width = lanes<double>;
 
 /// Raising one total many times over would wait on itself, so a few keys have four each, which items take in turn.
-template <class T> class Table {
+template <class T> class KeyTable {
   public:
-    explicit Table(std::size_t key_count)
+    explicit KeyTable(std::size_t key_count)
         : key_count_(key_count), pitch_(key_count <= 128 ? key_count + 1 : 0), totals_(key_count + 1 + 3 * pitch_, 0) {}
 
     template <class Amount> HWY_INLINE void add(const std::int32_t *keys, std::size_t count, const Amount &amount) {
@@ -71,7 +70,7 @@ class Levels {
             const Doubles above = hn::Set(d, power_of_two(high + spare_bits_));
             Doubles any_part = hn::Zero(d);
             Doubles any_rest = hn::Zero(d);
-            for (std::size_t at = 0; at < count; at += width) {
+            for (std::size_t at = 0; at < count; at += lanes<double>) {
                 const Doubles term = hn::Load(d, terms + at);
                 const Doubles part = hn::Sub(hn::Add(term, above), above);
                 const Doubles rest = hn::Sub(term, part);
@@ -93,7 +92,7 @@ class Levels {
     }
 
     void append_to(Array<KeyPart> &parts) const {
-        for (const Table<double> &table : tables_) {
+        for (const KeyTable<double> &table : tables_) {
             table.for_each([&](std::size_t key, double total) HWY_ATTR {
                 if (total != 0) {
                     parts.push_back({static_cast<std::int32_t>(key), total, 1});
@@ -106,7 +105,7 @@ class Levels {
     std::size_t key_count_;
     int spare_bits_;
     int high_;
-    std::vector<Table<double>> tables_;
+    std::vector<KeyTable<double>> tables_;
 };
 
 /// The exponent of a power of two above all the values.
@@ -120,14 +119,14 @@ HWY_INLINE int high_of(std::span<const double> values) {
 }
 
 HWY_INLINE void fill(const double *values, std::size_t count, double *HWY_RESTRICT terms) {
-    hn::Store(hn::Zero(Tag()), Tag(), terms + (count - 1) / width * width);
+    hn::Store(hn::Zero(Tag()), Tag(), terms + (count - 1) / lanes<double> * lanes<double>);
     std::memcpy(terms, values, count * sizeof(double));
 }
 
 } // namespace
 
 void key_counts(std::span<const std::int32_t> keys, std::span<std::int64_t> counts) {
-    Table<std::int64_t> table(counts.size());
+    KeyTable<std::int64_t> table(counts.size());
     table.add(keys.data(), keys.size(), [](std::size_t) HWY_ATTR { return 1; });
     table.for_each([&](std::size_t key, std::int64_t count) HWY_ATTR { counts[key] = count; });
 }
@@ -154,7 +153,7 @@ void key_sums(std::span<const std::int32_t> keys, std::size_t key_count, std::sp
             }
         }
         if (usual && !b.empty()) {
-            for (std::size_t at = 0; at < count; at += width) {
+            for (std::size_t at = 0; at < count; at += lanes<double>) {
                 const Doubles x = hn::Load(d, terms + at);
                 const Doubles y = hn::Load(d, others + at);
                 const Doubles product = hn::Mul(x, y);

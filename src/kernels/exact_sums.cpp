@@ -45,7 +45,7 @@ template <class F> HWY_INLINE const F *padded(const void *values, std::size_t co
 }
 
 /// A sum, and what everything that is added to it is multiplied by.
-struct Total {
+struct RunningTotal {
     void add(double part) const { factor == 1 ? sum->add(part) : sum->add_product(part, factor); }
 
     Exact *sum;
@@ -95,7 +95,7 @@ HWY_INLINE double largest(const double *terms, std::size_t count) {
 }
 
 /// Adds whole strides of any terms. False, with nothing added, if one is huge or not finite.
-bool drain(const double *terms, std::size_t count, double most, Total total) {
+bool drain(const double *terms, std::size_t count, double most, RunningTotal total) {
     Room<double> rests;
     while (most < huge_term) {
         const int high = exponent_above(most);
@@ -123,7 +123,8 @@ bool drain(const double *terms, std::size_t count, double most, Total total) {
 }
 
 /// Adds the terms, each times its factors. All are usual, or made from usual ones here.
-void drain_products(const double *terms, std::span<const double *const> factors, std::size_t count, Total total) {
+void drain_products(const double *terms, std::span<const double *const> factors, std::size_t count,
+                    RunningTotal total) {
     if (factors.empty()) {
         drain(terms, count, largest(terms, count), total);
         return;
@@ -167,7 +168,7 @@ class Factors {
             add(padded(weights.each, count_, room));
         }
         const std::size_t count = whole_strides(count_);
-        const Total total{&sum, weights.all};
+        const RunningTotal total{&sum, weights.all};
         if (size_ == 1 && drain(factors_[0], count, largest(factors_[0], count), total)) {
             return;
         }
@@ -208,7 +209,8 @@ HWY_INLINE const double *widened(const Floats &values, Room<double> &room) {
 
 /// `term(a, b)` gives terms within the range.
 template <class Term>
-HWY_INLINE bool add_on_one_level(const Floats &a, const Floats &b, int low, int high, Total total, const Term &term) {
+HWY_INLINE bool add_on_one_level(const Floats &a, const Floats &b, int low, int high, RunningTotal total,
+                                 const Term &term) {
     if (high - low > level_bits) {
         return false;
     }
@@ -225,7 +227,7 @@ HWY_INLINE bool add_on_one_level(const Floats &a, const Floats &b, int low, int 
 
 /// `factors(a, b)` turns them into two whose products are within the range, and are exact where there is no FMA.
 template <class Term>
-HWY_INLINE bool add_on_two_levels(const Floats &a, const Floats &b, int low, int high, Total total,
+HWY_INLINE bool add_on_two_levels(const Floats &a, const Floats &b, int low, int high, RunningTotal total,
                                   const Term &factors) {
     if (high - low > 2 * level_bits) {
         return false;
@@ -317,7 +319,7 @@ std::int64_t errors_block(Exact &total, ErrorKind kind, const Floats &prediction
                           Weights weights) {
     if (!targets.wide && weights.each == nullptr) {
         const auto [low, high] = predictions.bits.with(targets.bits);
-        const Total scaled{&total, weights.all};
+        const RunningTotal scaled{&total, weights.all};
         const auto distance = [](Doubles a, Doubles b) HWY_ATTR { return hn::Abs(hn::Sub(a, b)); };
         const auto difference_twice = [](Doubles &a, Doubles &b) HWY_ATTR { a = b = hn::Sub(a, b); };
         if ((kind == ErrorKind::absolute && add_on_one_level(predictions, targets, low, high + 1, scaled, distance)) ||

@@ -72,8 +72,8 @@ void add_terms_in(std::span<const BucketTerm> terms, const std::uint8_t *counts,
     }
 }
 
-void add_terms(std::span<const BucketTerm> terms, const std::uint8_t *counts, std::size_t pitch,
-               std::span<double> sums) {
+void add_bucket_terms(std::span<const BucketTerm> terms, const std::uint8_t *counts, std::size_t pitch,
+                      std::span<double> sums) {
     std::int64_t total = 0;
     for (const BucketTerm &term : terms) {
         total += std::abs(static_cast<std::int64_t>(term.value));
@@ -89,7 +89,7 @@ HWY_AFTER_NAMESPACE();
 namespace ddpeval {
 
 HWY_EXPORT(poisson_counts);
-HWY_EXPORT(add_terms);
+HWY_EXPORT(add_bucket_terms);
 
 Multiplicities::Multiplicities(std::uint64_t seed, std::size_t resamples)
     : resamples_(resamples), pitch_(padded() | block), counts_(bucket_count * pitch_) {
@@ -108,7 +108,7 @@ Multiplicities::Multiplicities(std::uint64_t seed, std::size_t resamples)
 
 void Multiplicities::add(std::span<const BucketTerm> terms, std::span<double> sums, std::size_t first) const {
     if (!terms.empty()) {
-        DDPEVAL_DISPATCH(add_terms)(terms, counts_.data() + first, pitch_, sums);
+        DDPEVAL_DISPATCH(add_bucket_terms)(terms, counts_.data() + first, pitch_, sums);
     }
 }
 

@@ -171,9 +171,9 @@ HWY_EXPORT(tally_columns);
 
 namespace {
 
-class Table {
+class PairTable {
   public:
-    explicit Table(std::int64_t classes)
+    explicit PairTable(std::int64_t classes)
         : classes_(static_cast<std::int32_t>(classes)), cells_(classes * classes + 1, 0) {}
 
     void add(const std::int32_t *labels, const std::int32_t *predicted, std::int64_t count) {
@@ -225,7 +225,7 @@ class Elements {
 
 bool count_pairs(const PairedItems &items, Array<PairCount> &pairs) {
     const std::int64_t classes = items.rule.classes;
-    Table table(classes);
+    PairTable table(classes);
     Elements targets(items.target);
     std::array<std::int32_t, tile_items> labels;
     std::array<std::int32_t, tile_items> predicted{};

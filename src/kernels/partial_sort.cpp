@@ -41,7 +41,7 @@ void arrange(std::span<Row> rows, std::span<const Row> pivots, std::optional<std
 }
 
 /// `keys` start at the place `first`.
-void select(std::span<std::uint64_t> keys, std::size_t first, std::span<const std::size_t> places, int depth) {
+void select_places(std::span<std::uint64_t> keys, std::size_t first, std::span<const std::size_t> places, int depth) {
     constexpr std::size_t few = 256;
     if (places.empty()) {
         return;
@@ -58,8 +58,8 @@ void select(std::span<std::uint64_t> keys, std::size_t first, std::span<const st
     // A pivot that is low may be the least of a heavy tie, which must be got out of the way.
     const std::size_t above = below < margin ? below + partition_keys(keys.subspan(below), pivot + 1) : below;
     const auto before = [&](std::size_t end) { return std::ranges::lower_bound(places, first + end) - places.begin(); };
-    select(keys.first(below), first, places.first(before(below)), depth + 1);
-    select(keys.subspan(above), first + above, places.subspan(before(above)), depth + 1);
+    select_places(keys.first(below), first, places.first(before(below)), depth + 1);
+    select_places(keys.subspan(above), first + above, places.subspan(before(above)), depth + 1);
 }
 
 /// A radix sort from the lowest digit up, over only the bits in which the upper halves differ.
@@ -141,7 +141,9 @@ template <class Row> std::size_t least_first(std::span<Row> rows, std::size_t co
     return partition_keys(rows, first_with<Row>(std::ranges::max(hands) + 1));
 }
 
-void sort_places(std::span<std::uint64_t> keys, std::span<const std::size_t> places) { select(keys, 0, places, 0); }
+void sort_places(std::span<std::uint64_t> keys, std::span<const std::size_t> places) {
+    select_places(keys, 0, places, 0);
+}
 
 template void sort_around(std::span<std::uint32_t>, std::span<const std::uint32_t>);
 template void sort_around(std::span<std::uint64_t>, std::span<const std::uint64_t>);

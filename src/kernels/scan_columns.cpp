@@ -15,14 +15,14 @@ namespace {
 
 /// A tile's scores. Each class is a stretch of memory, and few of those are read at once, however many there are.
 /// Classes and ranks are held as floats, which is exact up to limits::classes and keeps to one kind of vector.
-template <class T> class Columns {
+template <class T> class ScoreColumns {
     using F = Real<T>;
     static constexpr hn::ScalableTag<F> d{};
     static constexpr std::int64_t n = lanes<F>;
     static constexpr std::int64_t streams = 4;
 
   public:
-    explicit Columns(const ScoreBlock &tile)
+    explicit ScoreColumns(const ScoreBlock &tile)
         : data_(tile.data), stride_(tile.class_stride), classes_(tile.classes),
           width_((tile.items + most_lanes - 1) / most_lanes * most_lanes) {}
 
@@ -115,17 +115,19 @@ template <class T> class Columns {
 };
 
 /// std::copy would be compiled for the baseline target.
-template <class From, class To> HWY_INLINE void convert(const From *from, std::int64_t count, To *HWY_RESTRICT to) {
+template <class From, class To>
+HWY_INLINE void convert_scores(const From *from, std::int64_t count, To *HWY_RESTRICT to) {
     for (std::int64_t at = 0; at < count; ++at) {
         to[at] = static_cast<To>(from[at]);
     }
 }
 
 template <class T>
-std::optional<std::int64_t> scan(const ScoreBlock &tile, const std::int32_t *labels, const ScanOutputs &outputs) {
+std::optional<std::int64_t> scan_by_column(const ScoreBlock &tile, const std::int32_t *labels,
+                                           const ScanOutputs &outputs) {
     using F = Real<T>;
     const bool logits = tile.kind == ScoreKind::logits;
-    const Columns<T> columns(tile);
+    const ScoreColumns<T> columns(tile);
     Totals<F> totals;
     HWY_ALIGN_MAX F numbers[tile_items];
     if (columns.find_tops(logits, totals.top, numbers)) {
@@ -136,15 +138,15 @@ std::optional<std::int64_t> scan(const ScoreBlock &tile, const std::int32_t *lab
         }
     }
     if (outputs.predicted != nullptr) {
-        convert(numbers, tile.items, outputs.predicted);
+        convert_scores(numbers, tile.items, outputs.predicted);
     }
     if (outputs.rank != nullptr || outputs.loss != nullptr || outputs.brier != nullptr) {
         columns.pick(std::span(labels, tile.items), totals.at_label);
     }
     if (outputs.rank != nullptr) {
-        convert(labels, tile.items, numbers);
+        convert_scores(labels, tile.items, numbers);
         columns.rank(totals.at_label, numbers);
-        convert(numbers, tile.items, outputs.rank);
+        convert_scores(numbers, tile.items, outputs.rank);
     }
     if (outputs.brier != nullptr) {
         logits ? columns.template add_up<Sums::powers_and_squares>(totals)
@@ -159,7 +161,7 @@ std::optional<std::int64_t> scan(const ScoreBlock &tile, const std::int32_t *lab
 } // namespace
 
 std::optional<std::int64_t> columns(const ScoreBlock &tile, const std::int32_t *labels, const ScanOutputs &outputs) {
-    return visit_float(tile.dtype, [&]<class T>(T) HWY_ATTR { return scan<T>(tile, labels, outputs); });
+    return visit_float(tile.dtype, [&]<class T>(T) HWY_ATTR { return scan_by_column<T>(tile, labels, outputs); });
 }
 
 } // namespace ddpeval::HWY_NAMESPACE

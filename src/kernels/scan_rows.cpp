@@ -19,7 +19,7 @@ namespace {
 /// mispredicted branch costs as much as a hundred scores.
 ///
 /// A row is at least a vector long. Its last vector overlaps the one before, so nothing is read past the end.
-template <class T> class Row {
+template <class T> class ScoreRow {
     using F = Real<T>;
     static constexpr hn::ScalableTag<F> d{};
     static constexpr hn::RebindToSigned<hn::ScalableTag<F>> di{};
@@ -31,7 +31,7 @@ template <class T> class Row {
     };
 
   public:
-    Row(const std::byte *data, std::int64_t classes, std::int64_t ahead)
+    ScoreRow(const std::byte *data, std::int64_t classes, std::int64_t ahead)
         : data_(data), classes_(classes), ahead_(ahead), ahead_end_(ahead + classes * sizeof(T)) {}
 
     [[nodiscard]] F score(std::int64_t at) const { return load<T>(data_ + at * sizeof(T)); }
@@ -198,7 +198,8 @@ template <class T> class Row {
 };
 
 template <class T>
-std::optional<std::int64_t> scan(const ScoreBlock &tile, const std::int32_t *labels, const ScanOutputs &outputs) {
+std::optional<std::int64_t> scan_by_row(const ScoreBlock &tile, const std::int32_t *labels,
+                                        const ScanOutputs &outputs) {
     using F = Real<T>;
     const bool logits = tile.kind == ScoreKind::logits;
     const bool sums = needs_sums(tile.kind, outputs);
@@ -219,7 +220,7 @@ std::optional<std::int64_t> scan(const ScoreBlock &tile, const std::int32_t *lab
             }
             continue;
         }
-        Row<T> row(tile.data + item * tile.item_stride, tile.classes, ahead);
+        ScoreRow<T> row(tile.data + item * tile.item_stride, tile.classes, ahead);
         const F top = totals.top[item] = sums ? row.top(1) : row.top(3);
         const bool suspect = row.suspect() || (logits ? std::isinf(top) : top > 1 || row.any_negative());
         if (suspect && tile.refuses(item)) {
@@ -249,7 +250,7 @@ std::optional<std::int64_t> scan(const ScoreBlock &tile, const std::int32_t *lab
 } // namespace
 
 std::optional<std::int64_t> rows(const ScoreBlock &tile, const std::int32_t *labels, const ScanOutputs &outputs) {
-    return visit_float(tile.dtype, [&]<class T>(T) HWY_ATTR { return scan<T>(tile, labels, outputs); });
+    return visit_float(tile.dtype, [&]<class T>(T) HWY_ATTR { return scan_by_row<T>(tile, labels, outputs); });
 }
 
 } // namespace ddpeval::HWY_NAMESPACE

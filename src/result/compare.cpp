@@ -15,7 +15,7 @@ namespace {
 
 using Described = Provenance::Metric;
 
-template <class... Parts> [[noreturn]] void refuse(const Described &metric, const Parts &...parts) {
+template <class... Parts> [[noreturn]] void refuse_comparison(const Described &metric, const Parts &...parts) {
     bad_input("can't compare ", in_quotes(metric.label), ": ", parts...);
 }
 
@@ -51,8 +51,8 @@ std::vector<const Described *> with_intervals(const Result &result, std::string_
     for (const Entry &entry : result.entries) {
         const auto metric = std::ranges::find_if(found, [&](const Described *one) { return belongs_to(entry, *one); });
         if (metric != found.end() && !has_all_replicates(entry, **metric, result)) {
-            refuse(**metric, "the ", which, " result lacks some \"replicates\" of ", in_quotes(entry.name),
-                   "; pass the results as they were written");
+            refuse_comparison(**metric, "the ", which, " result lacks some \"replicates\" of ", in_quotes(entry.name),
+                              "; pass the results as they were written");
         }
     }
     return found;
@@ -60,8 +60,8 @@ std::vector<const Described *> with_intervals(const Result &result, std::string_
 
 void check_paired(const Described &a, const Described &b, const Coverage &of_a, const Coverage &of_b) {
     if (a.name != b.name) {
-        refuse(a, "it is ", in_quotes(a.name), " in the first result and ", in_quotes(b.name),
-               " in the second; evaluate both with the same metrics");
+        refuse_comparison(a, "it is ", in_quotes(a.name), " in the first result and ", in_quotes(b.name),
+                          " in the second; evaluate both with the same metrics");
     }
     std::map<std::string, std::array<std::string, 2>> options;
     for (const auto &[metric, side] : {std::pair{&a, 0}, {&b, 1}}) {
@@ -71,15 +71,16 @@ void check_paired(const Described &a, const Described &b, const Coverage &of_a, 
     }
     for (const auto &[option, values] : options) {
         if (values[0] != values[1]) {
-            refuse(a, "the option ", in_quotes(option), " is ", in_quotes(values[0]), " in the first result and ",
-                   in_quotes(values[1]), " in the second; evaluate both with the same options");
+            refuse_comparison(a, "the option ", in_quotes(option), " is ", in_quotes(values[0]),
+                              " in the first result and ", in_quotes(values[1]),
+                              " in the second; evaluate both with the same options");
         }
     }
     if (a.fingerprint != b.fingerprint) {
-        refuse(a, "the two runs counted other samples",
-               of_a.samples != of_b.samples ? cat(" (", of_a.samples, " and ", of_b.samples, ')')
-                                            : ", or gave them other ids or clusters",
-               "; a paired comparison needs the same samples under the same ids");
+        refuse_comparison(a, "the two runs counted other samples",
+                          of_a.samples != of_b.samples ? cat(" (", of_a.samples, " and ", of_b.samples, ')')
+                                                       : ", or gave them other ids or clusters",
+                          "; a paired comparison needs the same samples under the same ids");
     }
 }
 
@@ -90,7 +91,7 @@ double level_of(const Described &metric) {
         std::from_chars(std::to_address(option->second.begin()), std::to_address(option->second.end()), level);
     }
     if (!(level > 0 && level < 1)) {
-        refuse(metric, "its options have no valid interval; pass the results as they were written");
+        refuse_comparison(metric, "its options have no valid interval; pass the results as they were written");
     }
     return level;
 }
@@ -98,16 +99,17 @@ double level_of(const Described &metric) {
 const Entry &counterpart(const Entry &entry, const Result &other, const Described &metric) {
     const auto found = std::ranges::find(other.entries, entry.name, &Entry::name);
     if (found == other.entries.end() || found->replicates.has_value() != entry.replicates.has_value()) {
-        refuse(metric, "only one result has ", in_quotes(entry.name), "; evaluate both with the same metrics");
+        refuse_comparison(metric, "only one result has ", in_quotes(entry.name),
+                          "; evaluate both with the same metrics");
     }
     if (!entry.replicates && !std::ranges::equal(entry.tensor.memory.bytes(), found->tensor.memory.bytes())) {
-        refuse(metric, "the two runs have other groups; give by= the same values in both");
+        refuse_comparison(metric, "the two runs have other groups; give by= the same values in both");
     }
     if (!std::ranges::equal(entry.tensor.view.dims(), found->tensor.view.dims()) ||
         (entry.replicates && entry.replicates->size() != found->replicates->size())) {
-        refuse(metric, in_quotes(entry.name), " has shape ", describe(entry.tensor.view.dims()),
-               " in the first result and ", describe(found->tensor.view.dims()),
-               " in the second; give both the same classes, as num_classes does");
+        refuse_comparison(metric, in_quotes(entry.name), " has shape ", describe(entry.tensor.view.dims()),
+                          " in the first result and ", describe(found->tensor.view.dims()),
+                          " in the second; give both the same classes, as num_classes does");
     }
     return *found;
 }

@@ -22,7 +22,7 @@ void append_strings(std::string &json, std::span<const std::string_view> strings
     json += ']';
 }
 
-template <class T> void append_number(std::string &json, T number) {
+template <class T> void append_json_number(std::string &json, T number) {
     if constexpr (std::is_floating_point_v<T>) {
         // JSON has no such numbers. Most languages read these three words back as floats.
         if (!std::isfinite(number)) {
@@ -35,7 +35,7 @@ template <class T> void append_number(std::string &json, T number) {
 
 void append_elements(std::string &json, const Tensor &tensor) {
     if (tensor.ndim == 0) {
-        visit(tensor.dtype, [&]<class T>(T) { append_number(json, load<T>(tensor.data)); });
+        visit(tensor.dtype, [&]<class T>(T) { append_json_number(json, load<T>(tensor.data)); });
         return;
     }
     json += '[';

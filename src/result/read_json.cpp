@@ -11,7 +11,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-template <class... Parts> [[noreturn]] void refuse(const Parts &...parts) {
+template <class... Parts> [[noreturn]] void refuse_json(const Parts &...parts) {
     bad_input("this is not the JSON of a result: ", parts..., "; pass the whole text that a result's JSON had");
 }
 
@@ -19,14 +19,14 @@ const Json &member(const Json &object, const char *name, bool (Json::*has_type)(
                    std::string_view where) {
     const auto found = object.find(name);
     if (found == object.end() || !((*found).*has_type)()) {
-        refuse(where, " has no \"", name, "\" of the right type");
+        refuse_json(where, " has no \"", name, "\" of the right type");
     }
     return *found;
 }
 
 std::string text_in(const Json &value, std::string_view where) {
     if (!value.is_string() || value.get_ref<const std::string &>().find('\0') != std::string::npos) {
-        refuse(where, " has something other than a string, or one with a NUL");
+        refuse_json(where, " has something other than a string, or one with a NUL");
     }
     return value.get<std::string>();
 }
@@ -40,7 +40,7 @@ template <class T> T integer_in(const Json &value, std::string_view where) {
         return static_cast<T>(value.get<std::uint64_t>());
     }
     if (!value.is_number_integer() || value.is_number_unsigned() || !std::in_range<T>(value.get<std::int64_t>())) {
-        refuse(where, " has a value that is not an integer of its type");
+        refuse_json(where, " has a value that is not an integer of its type");
     }
     return static_cast<T>(value.get<std::int64_t>());
 }
@@ -48,7 +48,7 @@ template <class T> T integer_in(const Json &value, std::string_view where) {
 std::int64_t count_in(const Json &value, std::string_view where) {
     const auto count = integer_in<std::int64_t>(value, where);
     if (count < 0) {
-        refuse(where, " has a negative count");
+        refuse_json(where, " has a negative count");
     }
     return count;
 }
@@ -61,7 +61,7 @@ double float_in(const Json &value, std::string_view where) {
     }
     const std::string word = value.is_string() ? value.get<std::string>() : "";
     if (word != "NaN" && word != "Infinity" && word != "-Infinity") {
-        refuse(where, " has a value that is no number");
+        refuse_json(where, " has a value that is no number");
     }
     return word == "NaN" ? std::nan("") : word == "Infinity" ? HUGE_VAL : -HUGE_VAL;
 }
@@ -69,7 +69,7 @@ double float_in(const Json &value, std::string_view where) {
 void read_elements(const Json &value, DType dtype, Shape shape, std::string_view where, Array<std::byte> &elements) {
     if (!shape.empty()) {
         if (!value.is_array() || std::cmp_not_equal(value.size(), shape[0])) {
-            refuse(where, " has a value that is not of its shape");
+            refuse_json(where, " has a value that is not of its shape");
         }
         for (const Json &inner : value) {
             read_elements(inner, dtype, shape.subspan(1), where, elements);
@@ -82,7 +82,7 @@ void read_elements(const Json &value, DType dtype, Shape shape, std::string_view
             dtype == DType::int64 ? integer_in<std::int64_t>(value, where) : integer_in<std::uint64_t>(value, where);
         std::memcpy(element, &bits, sizeof bits);
     } else if (!store(float_in(value, where), dtype, element)) {
-        refuse(where, " has a value that is not an integer of its type");
+        refuse_json(where, " has a value that is not an integer of its type");
     }
 }
 
@@ -110,7 +110,7 @@ bool suits(std::int64_t kind, std::size_t axes) {
 
 OwnedTensor read_strings(const Json &value, std::int64_t count, std::string_view where) {
     if (!value.is_array() || std::cmp_not_equal(value.size(), count)) {
-        refuse(where, " has a value that is not of its shape");
+        refuse_json(where, " has a value that is not of its shape");
     }
     Array<char> joined;
     for (const Json &one : value) {
@@ -136,7 +136,7 @@ void read_entry(const std::string &name, const Json &given, Result &result) {
         shape.push_back(count_in(length, where));
     }
     if (!suits(kind, shape.size()) || !given.contains("value") || name.find('\0') != std::string::npos) {
-        refuse(where, " has no value, a NUL in its name, or a shape that its kind cannot have");
+        refuse_json(where, " has no value, a NUL in its name, or a shape that its kind cannot have");
     }
     Entry entry{.name = name, .metric = text_member(given, "metric", where), .kind = kind, .tensor = {}};
     if (kind == DDPEVAL_KIND_TEXT) {
@@ -190,7 +190,7 @@ void read_replicates(const Json &all, Entry &entry) {
     const std::int64_t count = entry.tensor.view.count();
     const std::int64_t length = std::ssize(given);
     if (entry.tensor.view.dtype != DType::float64 || (count == 0 ? length : length % count) != 0) {
-        refuse(where, " don't fit that entry");
+        refuse_json(where, " don't fit that entry");
     }
     Array<std::byte> elements;
     read_elements(given, DType::float64, {&length, 1}, where, elements);
@@ -201,7 +201,7 @@ Json parse(std::string_view json) {
     // Copying a value recurses, so its depth must be bounded.
     const auto check_depth = [](int depth, Json::parse_event_t /*event*/, Json & /*value*/) {
         if (depth > 4 * limits::axes) {
-            refuse("it is nested too deeply");
+            refuse_json("it is nested too deeply");
         }
         return true;
     };
@@ -209,7 +209,7 @@ Json parse(std::string_view json) {
         return Json::parse(json.begin(), json.end(), check_depth);
     } catch (const Json::exception &error) {
         const std::string_view message = error.what();
-        refuse(printable(clipped(message.substr(message.find(' ') + 1), 300)));
+        refuse_json(printable(clipped(message.substr(message.find(' ') + 1), 300)));
     }
 }
 

@@ -11,8 +11,8 @@
 namespace ddpeval {
 namespace {
 
-using Row = std::vector<std::string>;
-using Grid = std::vector<Row>;
+using TextRow = std::vector<std::string>;
+using TextGrid = std::vector<TextRow>;
 
 constexpr std::int64_t widest_matrix = 32;
 constexpr std::int64_t most_groups = 50;
@@ -43,18 +43,18 @@ std::size_t width_of(std::string_view text) {
 }
 
 /// The first column is set left and the others right. An empty line follows.
-void print(Grid grid, std::string &text) {
-    for (Row &row : grid) {
+void print(TextGrid grid, std::string &text) {
+    for (TextRow &row : grid) {
         std::ranges::transform(row, row.begin(), printable);
     }
     std::vector<std::size_t> widths;
-    for (const Row &row : grid) {
+    for (const TextRow &row : grid) {
         widths.resize(std::max(widths.size(), row.size()));
         for (std::size_t column = 0; column < row.size(); ++column) {
             widths[column] = std::max(widths[column], width_of(row[column]));
         }
     }
-    for (const Row &row : grid) {
+    for (const TextRow &row : grid) {
         std::string line;
         for (std::size_t column = 0; column < row.size(); ++column) {
             const std::string fill(widths[column] - width_of(row[column]), ' ');
@@ -148,13 +148,13 @@ class Table {
 
     void add_report(const std::string &prefix) {
         const std::string label = prefix.substr(0, prefix.size() - 1);
-        const Row heading{label != "classification_report" ? label : "", "precision", "recall", "f1", "support"};
+        const TextRow heading{label != "classification_report" ? label : "", "precision", "recall", "f1", "support"};
         const Tensor &support = take(prefix + "support")->tensor.view;
         const auto figure = [&](const std::string &part, std::int64_t index) {
             const Entry *entry = take(prefix + part);
             return entry != nullptr ? value_cell(*entry, index) : "";
         };
-        Grid grid{heading};
+        TextGrid grid{heading};
         double sum = 0;
         for (std::int64_t index = 0; index < support.shape[0]; ++index) {
             grid.push_back({class_name(index), figure("precision", index), figure("recall", index), figure("f1", index),
@@ -178,7 +178,7 @@ class Table {
 
     /// All vectors of one length side by side. A support that repeats the one before is left out.
     void add_classes(std::int64_t length) {
-        Grid grid(length + 1);
+        TextGrid grid(length + 1);
         grid[0].emplace_back("class");
         for (std::int64_t index = 0; index < length; ++index) {
             grid[index + 1].push_back(class_name(index));
@@ -216,7 +216,7 @@ class Table {
     void add_matrix(const Entry &entry) {
         shown_.insert(&entry);
         const Tensor &matrix = entry.tensor.view;
-        Grid grid{{"true \\ predicted"}};
+        TextGrid grid{{"true \\ predicted"}};
         for (std::int64_t column = 0; column < matrix.shape[1]; ++column) {
             grid[0].push_back(matrix.shape[0] == matrix.shape[1] ? class_name(column) : cat(column));
         }
@@ -239,34 +239,34 @@ class Table {
     }
 
     /// A column of the first keys.
-    static Grid key_column(const std::string &heading, const Entry &keys) {
+    static TextGrid key_column(const std::string &heading, const Entry &keys) {
         const bool is_text = keys.kind == DDPEVAL_KIND_TEXT;
         const std::vector<std::string_view> names = is_text ? keys.strings() : std::vector<std::string_view>();
-        Grid grid{{heading}};
+        TextGrid grid{{heading}};
         for (std::int64_t index = 0, count = std::min(key_count(keys), most_groups); index < count; ++index) {
             grid.push_back({is_text ? std::string(names[index]) : cell(keys.tensor.view, index)});
         }
         return grid;
     }
 
-    void add_values(const std::string &heading, const Entry &values, Grid &grid) const {
+    void add_values(const std::string &heading, const Entry &values, TextGrid &grid) const {
         grid[0].push_back(heading);
         for (std::int64_t index = 0; index + 1 < std::ssize(grid); ++index) {
             grid[index + 1].push_back(value_cell(values, index));
         }
     }
 
-    void print_keyed(Grid grid, const Entry &keys) {
+    void print_keyed(TextGrid grid, const Entry &keys) {
         if (const std::int64_t count = key_count(keys); count > most_groups) {
             grid.push_back({cat("and ", count - most_groups, " more")});
         }
-        print(grid[0].size() > 1 ? grid : Grid(), text_);
+        print(grid[0].size() > 1 ? grid : TextGrid(), text_);
     }
 
     void add_extremes(const Entry &values) {
         if (const Entry *keys = find(values.name + ".ids"); keys != nullptr && values.metric != "gather") {
             shown_.insert({keys, &values});
-            Grid grid = key_column("id", *keys);
+            TextGrid grid = key_column("id", *keys);
             add_values(values.name, values, grid);
             print_keyed(std::move(grid), *keys);
         }
@@ -274,7 +274,7 @@ class Table {
 
     void add_groups(const Entry &keys) {
         const std::string label = keys.name.substr(0, keys.name.rfind('.'));
-        Grid grid = key_column("group", keys);
+        TextGrid grid = key_column("group", keys);
         for (const Entry &entry : result_->entries) {
             if (!entry.name.starts_with(label + '.') || !entry.name.ends_with(".by_group")) {
                 continue;
@@ -290,7 +290,7 @@ class Table {
 
     /// Scalars, and only the type and shape of what is too long to print.
     void add_rest() {
-        Grid grid;
+        TextGrid grid;
         for (const Entry &entry : result_->entries) {
             const Tensor &tensor = entry.tensor.view;
             if (!shown_.contains(&entry)) {

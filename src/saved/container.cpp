@@ -16,7 +16,7 @@ constexpr std::string_view header_start = R"({"__metadata__":{"format":"ddpeval-
 constexpr int format_version = 1;
 constexpr std::size_t longest_header = std::size_t{16} << 20U;
 
-std::string_view text_of(std::span<const std::byte> bytes) {
+std::string_view bytes_as_text(std::span<const std::byte> bytes) {
     return {reinterpret_cast<const char *>(bytes.data()), bytes.size()};
 }
 
@@ -26,7 +26,7 @@ std::string_view text_of(std::span<const std::byte> bytes) {
 }
 
 void check_version(std::span<const std::byte> file) {
-    const std::string_view header = text_of(file).substr(std::min(file.size(), sizeof(HeaderLength)));
+    const std::string_view header = bytes_as_text(file).substr(std::min(file.size(), sizeof(HeaderLength)));
     if (header.size() <= header_start.size() + sizeof(WideHash) &&
         header_start.starts_with(header.substr(0, header_start.size()))) {
         refuse_damaged(cat("cut short: it has only ", counted(std::ssize(file), "byte")));
@@ -104,7 +104,7 @@ ContainerReader::ContainerReader(std::span<const std::byte> file) {
         refuse_content("its header is too long");
     }
     try {
-        read_header(text_of(rest.first(length)), rest.subspan(length));
+        read_header(bytes_as_text(rest.first(length)), rest.subspan(length));
     } catch (const nlohmann::json::exception &) {
         refuse_content("its header is not that of a safetensors file");
     }

@@ -32,7 +32,7 @@ constexpr std::array<Description, 13> descriptions{{
     {"float64", DDPEVAL_FLOAT, 64},
 }};
 
-const Description &describe(DType dtype) { return descriptions[static_cast<std::size_t>(dtype)]; }
+const Description &description_of(DType dtype) { return descriptions[static_cast<std::size_t>(dtype)]; }
 
 /// The nearest 16-bit float that has `fraction_bits` bits after the point, rounded once, ties to even.
 std::uint16_t nearest_half(double value, int fraction_bits) {
@@ -49,9 +49,11 @@ std::uint16_t nearest_half(double value, int fraction_bits) {
 
 } // namespace
 
-std::size_t size_of(DType dtype) { return describe(dtype).bits / 8U; }
-std::string_view name_of(DType dtype) { return describe(dtype).name; }
-ddpeval_dtype to_abi(DType dtype) { return {.code = describe(dtype).code, .bits = describe(dtype).bits, .lanes = 1}; }
+std::size_t size_of(DType dtype) { return description_of(dtype).bits / 8U; }
+std::string_view name_of(DType dtype) { return description_of(dtype).name; }
+ddpeval_dtype to_abi(DType dtype) {
+    return {.code = description_of(dtype).code, .bits = description_of(dtype).bits, .lanes = 1};
+}
 
 DType from_abi(ddpeval_dtype dtype, std::string_view what) {
     for (std::size_t i = 0; i < descriptions.size(); ++i) {

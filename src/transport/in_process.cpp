@@ -25,7 +25,7 @@ struct Letter {
 };
 
 /// Ordered by slot first.
-using Address = std::pair<Tag, int>;
+using Mailbox = std::pair<Tag, int>;
 
 struct Seat {
     void ring() {
@@ -46,7 +46,7 @@ struct Seat {
     std::condition_variable bell;
     bool rung = false;
     std::uint64_t oldest_slot = 0;
-    std::map<Address, Letter> inbox;
+    std::map<Mailbox, Letter> inbox;
 };
 
 } // namespace
@@ -115,7 +115,7 @@ class InProcessTransport final : public Transport {
             const std::lock_guard lock(target.mutex);
             if (tag.slot < target.oldest_slot) {
                 give_back(letter);
-            } else if (!target.inbox.emplace(Address(tag, rank_), std::move(letter)).second) {
+            } else if (!target.inbox.emplace(Mailbox(tag, rank_), std::move(letter)).second) {
                 fail(DDPEVAL_INTERNAL, "a message was sent twice to rank ", peer);
             }
         }
@@ -194,7 +194,7 @@ class InProcessTransport final : public Transport {
     int rank_;
     Seat &seat_;
     std::vector<std::shared_ptr<Loan>> loans_;
-    std::map<Address, Buffer> expected_;
+    std::map<Mailbox, Buffer> expected_;
 };
 
 class InProcessLiveness final : public Liveness {

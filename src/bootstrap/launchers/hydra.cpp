@@ -44,7 +44,7 @@ Answer ask_once(const std::function<Answer()> &ask) {
     return answer;
 }
 
-bool share_a_node(std::int64_t size) {
+bool all_are_local(std::int64_t size) {
     const std::optional<std::int64_t> local_size = number_variable("MPI_LOCALNRANKS");
     return local_size ? local_size == size : number_variable("FLUX_JOB_NNODES") == 1;
 }
@@ -54,7 +54,7 @@ Answer hear_from_rank_0(PmiSession &session, int rank, std::int64_t size) {
     std::vector<std::string> own;
     if (rank == 0) {
         own.push_back(hexadecimal(random_digest()));
-        for (const Address &address : share_a_node(size) ? std::vector<Address>() : own_root_addresses()) {
+        for (const Address &address : all_are_local(size) ? std::vector<Address>() : own_root_addresses()) {
             own.push_back(address.host());
         }
     }
@@ -86,7 +86,7 @@ LaunchInfo locate_by_socket(const Candidate &hydra, const RendezvousOptions &opt
     }
     needed("PMI_FD", hydra.size_name);
     const auto ask = [&]() -> Answer {
-        if (const pid_t server = pmi_server_process(); server != 0 && share_a_node(launch.size)) {
+        if (const pid_t server = pmi_server_process(); server != 0 && all_are_local(launch.size)) {
             return {.size = launch.size,
                     .job = cat("process ", server, " in ", Isolation::of_this_process().pid_namespace)};
         }

@@ -9,11 +9,11 @@ namespace {
 constexpr struct ExtremeFields : Layout {
     MaximumField greatest = maximum("greatest");
     MaximumField least_negated = maximum("least_negated");
-} fields;
+} extreme_fields;
 
 class ExtremeFold final : public FoldOf<Values>, public DeviceFold {
   public:
-    explicit ExtremeFold(const ValueScan *scan) : FoldOf(fields), config(scan) {}
+    explicit ExtremeFold(const ValueScan *scan) : FoldOf(extreme_fields), config(scan) {}
 
     [[nodiscard]] std::size_t elements() const override { return config->columns(); }
 
@@ -22,8 +22,8 @@ class ExtremeFold final : public FoldOf<Values>, public DeviceFold {
   private:
     [[nodiscard]] std::vector<Total> totals() const override {
         using namespace cuda;
-        return {{fields.greatest, {.term = Term::value, .by = By::column}},
-                {fields.least_negated, {.term = Term::negated_value, .by = By::column}}};
+        return {{extreme_fields.greatest, {.term = Term::value, .by = By::column}},
+                {extreme_fields.least_negated, {.term = Term::negated_value, .by = By::column}}};
     }
 
     void add_records(const Values &records, Samples samples, State &state) const override {
@@ -31,8 +31,8 @@ class ExtremeFold final : public FoldOf<Values>, public DeviceFold {
             const std::size_t column = block.column;
             const auto [least, greatest] = extremes_of(block.values, block.keep.empty() ? nullptr : block.keep.data());
             if (least <= greatest) {
-                state.raise(fields.greatest, column, signed_key_of(greatest));
-                state.raise(fields.least_negated, column, signed_key_of(-least));
+                state.raise(extreme_fields.greatest, column, signed_key_of(greatest));
+                state.raise(extreme_fields.least_negated, column, signed_key_of(-least));
             }
         });
     }
@@ -48,7 +48,8 @@ class Extreme final : public Metric {
     void compute(const State &state, Exchange &exchange, Report &report) const override {
         std::vector<double> results = values_->blank_results(exchange.budget());
         for (std::size_t column = 0; column < results.size(); ++column) {
-            const double most = score_of_signed(state.maximum(least_ ? fields.least_negated : fields.greatest, column));
+            const double most =
+                score_of_signed(state.maximum(least_ ? extreme_fields.least_negated : extreme_fields.greatest, column));
             results[column] = least_ ? -most : most;
         }
         values_->report(results, "no item was counted", report);

@@ -9,8 +9,6 @@
 namespace ddpeval {
 namespace {
 
-constexpr const GatherFields &fields = gather_fields;
-
 /// What the ranks must know of each other's samples before they send them.
 constexpr struct ExtentFields : Layout {
     CountField samples = count("samples");
@@ -65,18 +63,18 @@ class Joining {
             const MemoryBudget &budget)
         : scan_(&scan), lists_(lists), samples_(samples), state_(&state),
           places_([this](const auto &show) { read([&](const GatheredSamples &some) { show(some.keys); }); },
-                  scan.has_ids() ? state.list(fields.keys).extend<std::int64_t>(samples) : nullptr, budget) {}
+                  scan.has_ids() ? state.list(gather_fields.keys).extend<std::int64_t>(samples) : nullptr, budget) {}
 
     void run() {
-        const Shape shape = state_->list(fields.shape).as<std::int64_t>();
+        const Shape shape = state_->list(gather_fields.shape).as<std::int64_t>();
         const std::size_t bytes = OwnedTensor::bytes_for(scan_->dtype(), shape);
-        all_ = Tensor::dense(state_->list(fields.joined).extend<std::byte>(bytes), scan_->dtype(), shape);
+        all_ = Tensor::dense(state_->list(gather_fields.joined).extend<std::byte>(bytes), scan_->dtype(), shape);
         if (scan_->ragged()) {
             find_offsets();
         }
-        if (state_->count(fields.uneven) != 0) {
+        if (state_->count(gather_fields.uneven) != 0) {
             pad();
-            shapes_ = state_->list(fields.shapes).extend<std::int64_t>(samples_ * scan_->row_axes());
+            shapes_ = state_->list(gather_fields.shapes).extend<std::int64_t>(samples_ * scan_->row_axes());
         }
         read_placed([this](const GatheredSamples &some, Places places) {
             shapes_ != nullptr ? copy_uneven(some, places) : copy_alike(some, places);
@@ -103,7 +101,7 @@ class Joining {
     }
 
     void find_offsets() {
-        auto *const offsets = state_->list(fields.offsets).extend<std::int64_t>(samples_ + 1);
+        auto *const offsets = state_->list(gather_fields.offsets).extend<std::int64_t>(samples_ + 1);
         offsets[0] = 0;
         read_placed([&](const GatheredSamples &some, Places places) {
             for (std::size_t i = 0; i < places.size(); ++i) {
@@ -176,7 +174,7 @@ void GatherFold::add_records(const GatherRecords &records, Samples samples, Stat
     const std::size_t size = size_of(records.dtype);
     const auto append_elements = [&](std::int64_t begin, std::int64_t end) {
         const std::byte *elements = records.elements.data();
-        state.list(fields.elements)
+        state.list(gather_fields.elements)
             .append<std::byte>(
                 {elements + records.items.first(begin) * size, elements + records.items.first(end) * size});
     };
@@ -235,7 +233,8 @@ void GatherFold::settle(State &state, Exchange &exchange) const {
     budget.take(result + received);
 
     std::vector<std::vector<Buffer>> parts;
-    for (const RowsField field : {fields.runs, fields.row_shapes, fields.steps, fields.elements}) {
+    for (const RowsField field :
+         {gather_fields.runs, gather_fields.row_shapes, gather_fields.steps, gather_fields.elements}) {
         parts.push_back(exchange.gather(Buffer(state.list(field).take()), root));
     }
     std::vector<GatherLists> lists;
@@ -250,8 +249,8 @@ void GatherFold::settle(State &state, Exchange &exchange) const {
                      std::cmp_not_equal(arrived.count(extent_fields.samples), samples))) {
         Reader::malformed();
     }
-    state.list(fields.shape).append(Shape(shape));
-    state.count(fields.uneven) = uneven ? 1 : 0;
+    state.list(gather_fields.shape).append(Shape(shape));
+    state.count(gather_fields.uneven) = uneven ? 1 : 0;
     Joining(scan, lists, samples, state, budget).run();
     budget.give_back(received);
 }

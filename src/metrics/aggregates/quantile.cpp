@@ -19,22 +19,22 @@ constexpr struct SortedFields : Layout {
     RowsField keys = rows<std::uint64_t>("keys"); ///< Once settled, sorted; or on one rank, as far as the levels need.
     RowsField weighted = rows<KeyValue>("weighted_keys"); ///< In their place, with the bits of their weights.
     CountField items = count("items", Role::derived);
-} fields;
+} sorted_fields;
 
 class SortedValuesFold final : public FoldOf<Values> {
   public:
-    explicit SortedValuesFold(const ValueScan *scan) : FoldOf(fields), config(scan) {}
+    explicit SortedValuesFold(const ValueScan *scan) : FoldOf(sorted_fields), config(scan) {}
 
     void settle(State &state, Exchange &exchange) const override {
-        for (const std::size_t column : state.elements(fields.weighted)) {
-            sort_keys(state.list(fields.weighted, column).as<KeyValue>());
+        for (const std::size_t column : state.elements(sorted_fields.weighted)) {
+            sort_keys(state.list(sorted_fields.weighted, column).as<KeyValue>());
         }
         std::vector<std::span<std::uint64_t>> columns;
         std::vector<std::size_t> nanoseconds;
-        for (const std::size_t column : state.elements(fields.keys)) {
-            columns.push_back(state.list(fields.keys, column).as<std::uint64_t>());
+        for (const std::size_t column : state.elements(sorted_fields.keys)) {
+            columns.push_back(state.list(sorted_fields.keys, column).as<std::uint64_t>());
             nanoseconds.push_back(4 * columns.back().size());
-            state.count(fields.items, column) = std::ssize(columns.back());
+            state.count(sorted_fields.items, column) = std::ssize(columns.back());
         }
         const bool alone = exchange.size() == 1;
         for_each_task(nanoseconds, [&](std::size_t task) {
@@ -47,9 +47,9 @@ class SortedValuesFold final : public FoldOf<Values> {
     [[nodiscard]] std::size_t elements() const override { return config->columns(); }
     [[nodiscard]] bool rows_are_valid(const State &state) const override {
         const bool weighted = config->config.selection.weighted();
-        return state.all_rows<std::uint64_t>(fields.keys, [&](auto key) {
+        return state.all_rows<std::uint64_t>(sorted_fields.keys, [&](auto key) {
             return !weighted && is_key_of_number(key);
-        }) && state.all_rows<KeyValue>(fields.weighted, [&](const KeyValue &row) {
+        }) && state.all_rows<KeyValue>(sorted_fields.weighted, [&](const KeyValue &row) {
             return weighted && is_key_of_number(row.key) && row.value != 0 &&
                    row.value < std::bit_cast<std::uint64_t>(HUGE_VAL);
         });
@@ -81,10 +81,10 @@ class SortedValuesFold final : public FoldOf<Values> {
     void add_records(const Values &records, Samples samples, State &state) const override {
         records.for_each_block(samples, [&](const ColumnBlock &block) {
             if (block.weighted) {
-                add_weighted(block, state.list(fields.weighted, block.column));
+                add_weighted(block, state.list(sorted_fields.weighted, block.column));
                 return;
             }
-            auto *keys = state.list(fields.keys, block.column).extend<std::uint64_t>(block.kept());
+            auto *keys = state.list(sorted_fields.keys, block.column).extend<std::uint64_t>(block.kept());
             for (std::size_t i = 0; i < block.values.size(); ++i) {
                 if (block.keep.empty() || block.keep[i] != 0) {
                     *keys++ = key_of(block.values[i]);
@@ -119,19 +119,19 @@ class Quantile final : public Metric {
     void compute(const State &state, Exchange &exchange, Report &report) const override {
         const std::size_t columns = values_->columns();
         if (weighted()) {
-            report_levels(weighted_quantiles(state, fields.weighted, columns, levels_, exchange), exchange.budget(),
-                          report);
+            report_levels(weighted_quantiles(state, sorted_fields.weighted, columns, levels_, exchange),
+                          exchange.budget(), report);
             return;
         }
         exchange.budget().check(levels_.size() * columns * sizeof(Neighbours));
         std::vector<KeySearch> searches;
         std::vector<Neighbours> found(levels_.size() * columns);
         for (std::size_t i = 0; i < found.size(); ++i) {
-            if (const std::int64_t items = state.count(fields.items, i % columns); items != 0) {
+            if (const std::int64_t items = state.count(sorted_fields.items, i % columns); items != 0) {
                 const QuantilePlace place(levels_[i / columns], items);
                 found[i].fraction = place.fraction;
                 for (const std::int64_t at : place.neighbours) {
-                    searches.push_back({state.list(fields.keys, i % columns).as<std::uint64_t>(), at});
+                    searches.push_back({state.list(sorted_fields.keys, i % columns).as<std::uint64_t>(), at});
                 }
             }
         }
@@ -153,8 +153,9 @@ class Quantile final : public Metric {
 
     [[nodiscard]] bool resample(const Resampling &resampling) const override {
         const std::size_t each = levels_.size() * values_->columns();
-        const std::vector<Neighbours> found = resampled_quantiles(
-            resampling, weighted() ? fields.weighted : fields.keys, weighted(), values_->columns(), levels_);
+        const std::vector<Neighbours> found =
+            resampled_quantiles(resampling, weighted() ? sorted_fields.weighted : sorted_fields.keys, weighted(),
+                                values_->columns(), levels_);
         resampling.replicates.compute_mine([&](std::size_t resample, Report &report) {
             report_levels(std::span(found).subspan(resample * each, each), resampling.exchange.budget(), report);
         });

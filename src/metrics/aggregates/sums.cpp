@@ -14,7 +14,7 @@ constexpr struct SumFields : Layout {
     MassField items = mass("items");
     SumField total = sum("total");
     SumField squares = sum("squares");
-} fields;
+} sum_fields;
 
 class SumMetric final : public Metric {
   public:
@@ -27,11 +27,11 @@ class SumMetric final : public Metric {
         std::vector<double> results = values_->blank_results(exchange.budget());
         bool opposed = false;
         for (std::size_t column = 0; column < results.size(); ++column) {
-            const Exact &total = state.sum(fields.total, column);
+            const Exact &total = state.sum(sum_fields.total, column);
             results[column] = total.value();
             opposed = opposed || std::isnan(results[column]);
             if (mean_) {
-                results[column] = ratio(total, state.mass(fields.items, column));
+                results[column] = ratio(total, state.mass(sum_fields.items, column));
             }
         }
         values_->report(results, opposed ? "the items include both inf and -inf" : "no item was counted", report);
@@ -52,11 +52,11 @@ class Variance final : public Metric {
         std::vector<double> results = values_->blank_results(exchange.budget());
         bool infinite = false;
         for (std::size_t column = 0; column < results.size(); ++column) {
-            const Exact count = state.mass(fields.items, column);
+            const Exact count = state.mass(sum_fields.items, column);
             const Exact freedom = count - Exact(ddof_);
             if (freedom.value() > 0) {
-                const Exact &total = state.sum(fields.total, column);
-                results[column] = ratio(count * state.sum(fields.squares, column) - total * total, count * freedom);
+                const Exact &total = state.sum(sum_fields.total, column);
+                results[column] = ratio(count * state.sum(sum_fields.squares, column) - total * total, count * freedom);
                 infinite = infinite || std::isnan(results[column]);
             }
         }
@@ -74,13 +74,14 @@ class Variance final : public Metric {
 
 } // namespace
 
-SumFold::SumFold(Config chosen) : FoldOf(fields), config(chosen) {}
+SumFold::SumFold(Config chosen) : FoldOf(sum_fields), config(chosen) {}
 
 std::vector<Total> SumFold::totals() const {
     using namespace cuda;
-    std::vector<Total> all{{fields.items, {.by = By::column}}, {fields.total, {.term = Term::value, .by = By::column}}};
+    std::vector<Total> all{{sum_fields.items, {.by = By::column}},
+                           {sum_fields.total, {.term = Term::value, .by = By::column}}};
     if (config.squares) {
-        all.push_back({fields.squares, {.term = Term::value_squared, .by = By::column}});
+        all.push_back({sum_fields.squares, {.term = Term::value_squared, .by = By::column}});
     }
     return all;
 }
@@ -88,10 +89,10 @@ std::vector<Total> SumFold::totals() const {
 void SumFold::add_records(const Values &records, Samples samples, State &state) const {
     records.for_each_block(samples, [&](const ColumnBlock &block) {
         if (config.squares) {
-            add_products(state.sum(fields.squares, block.column), block.values, block.values, block.weights);
+            add_products(state.sum(sum_fields.squares, block.column), block.values, block.values, block.weights);
         }
-        add_values(state.sum(fields.total, block.column), block.values, block.weights);
-        block.add_mass(state, fields.items);
+        add_values(state.sum(sum_fields.total, block.column), block.values, block.weights);
+        block.add_mass(state, sum_fields.items);
     });
 }
 
@@ -104,19 +105,19 @@ bool SumFold::add_single_items(const Records &scanned, Samples samples, BucketSt
     for (std::size_t i = 0; i < values.size(); ++i) {
         values[i] = records.values[samples.begin + i];
     }
-    add_to_bucket_sums(states, samples, fields.items.items, fields.total, values);
+    add_to_bucket_sums(states, samples, sum_fields.items.items, sum_fields.total, values);
     return true;
 }
 
 std::vector<double> SumFold::means(const State &state, const MemoryBudget &budget) const {
     std::vector<double> results = config.scan->blank_results(budget);
     for (std::size_t column = 0; column < results.size(); ++column) {
-        results[column] = ratio(state.sum(fields.total, column), state.mass(fields.items, column));
+        results[column] = ratio(state.sum(sum_fields.total, column), state.mass(sum_fields.items, column));
     }
     return results;
 }
 
-bool SumFold::counted_any(const State &state) { return state.mass(fields.items, 0).value() != 0; }
+bool SumFold::counted_any(const State &state) { return state.mass(sum_fields.items, 0).value() != 0; }
 
 std::unique_ptr<Metric> make_mean(MetricBuilder &builder) {
     return std::make_unique<SumMetric>(builder, ValueScan::of(builder, builder.selection()), true);

@@ -9,7 +9,7 @@
 namespace ddpeval {
 namespace {
 
-std::string complaint() { return cat("but must be a number; ", mask_only_padding); }
+std::string value_complaint() { return cat("but must be a number; ", mask_only_padding); }
 
 } // namespace
 
@@ -80,7 +80,7 @@ std::optional<DeviceScan::Offer> ValueScan::offer(const Batch &batch, const Dema
                          config.selection,
                          {cuda::Legal::numbers, false, 0},
                          std::bind_front(&ValueScan::lay_out, this),
-                         complaint()});
+                         value_complaint()});
 }
 
 std::unique_ptr<Records> ValueScan::read(const Batch &batch) {
@@ -90,7 +90,7 @@ std::unique_ptr<Records> ValueScan::read(const Batch &batch) {
     records->keep = config.selection.keep(batch, records->items);
     records->read_weights(batch, config.selection);
     if (const auto refused = read_values(field.tensor, [](double value) { return std::isnan(value); }, *records)) {
-        batch.bad_element(config.input, *refused, complaint());
+        batch.bad_element(config.input, *refused, value_complaint());
     }
     return records;
 }

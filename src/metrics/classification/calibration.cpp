@@ -15,7 +15,7 @@ constexpr struct BinFields : Layout {
     MassField all = mass("items");
     MassField came_true = mass("came_true");
     SumField promised = sum("probabilities");
-} fields;
+} bin_fields;
 
 class BinFold final : public FoldOf<Outcomes>, public DeviceFold {
   public:
@@ -25,7 +25,7 @@ class BinFold final : public FoldOf<Outcomes>, public DeviceFold {
 
         bool operator==(const Config &) const = default;
     };
-    explicit BinFold(Config chosen) : FoldOf(fields), config(chosen) {}
+    explicit BinFold(Config chosen) : FoldOf(bin_fields), config(chosen) {}
 
     [[nodiscard]] std::size_t elements() const override { return config.bins; }
 
@@ -37,10 +37,10 @@ class BinFold final : public FoldOf<Outcomes>, public DeviceFold {
         const auto of = [&](Term term, Only only) {
             return Quantity{.term = term, .only = only, .by = By::bin, .bins = static_cast<std::int32_t>(config.bins)};
         };
-        return {{fields.all, of(Term::one, Only::all)},
-                {fields.came_true,
+        return {{bin_fields.all, of(Term::one, Only::all)},
+                {bin_fields.came_true,
                  of(Term::one, config.scan->task() == ddpeval::Task::multiclass ? Only::right : Only::positive)},
-                {fields.promised, of(Term::confidence, Only::all)}};
+                {bin_fields.promised, of(Term::confidence, Only::all)}};
     }
 
     void add_records(const Outcomes &outcomes, Samples samples, State &state) const override {
@@ -52,11 +52,11 @@ class BinFold final : public FoldOf<Outcomes>, public DeviceFold {
         bin_keys(labels, top_label ? outcomes.items.of(outcomes.predicted, samples).data() : nullptr, chances.data(),
                  static_cast<std::int32_t>(config.bins), keys.data());
         for_each_mass(keys, 2 * config.bins, weights, [&](std::int32_t key, const Mass &mass) {
-            mass.add_to(state, fields.all, key / 2);
-            mass.add_to(state, fields.came_true, key / 2, key % 2);
+            mass.add_to(state, bin_fields.all, key / 2);
+            mass.add_to(state, bin_fields.came_true, key / 2, key % 2);
         });
         add_by_key(keys, 2 * config.bins, chances, weights,
-                   [&](std::int32_t key) -> Exact & { return state.sum(fields.promised, key / 2); });
+                   [&](std::int32_t key) -> Exact & { return state.sum(bin_fields.promised, key / 2); });
     }
 };
 
@@ -73,10 +73,10 @@ class CalibrationError final : public Metric {
         Exact whole;
         Exact total;
         double widest = 0;
-        for (const std::size_t bin : state.elements(fields.all.items)) {
-            if (const Exact own = state.mass(fields.all, bin, weighted); !own.is_zero()) {
+        for (const std::size_t bin : state.elements(bin_fields.all.items)) {
+            if (const Exact own = state.mass(bin_fields.all, bin, weighted); !own.is_zero()) {
                 const double gap = std::fabs(
-                    ratio(state.mass(fields.came_true, bin, weighted) - state.sum(fields.promised, bin), own));
+                    ratio(state.mass(bin_fields.came_true, bin, weighted) - state.sum(bin_fields.promised, bin), own));
                 whole += own;
                 const MassUnit unit(own.value());
                 total += unit.restored(unit.rounded(own)) * Exact(gap) * Exact(norm_ == Norm::l2 ? gap : 1.0);

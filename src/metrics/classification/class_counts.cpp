@@ -10,31 +10,30 @@
 namespace ddpeval {
 namespace {
 
-constexpr const ClassFields &fields = class_fields;
-
 /// Fills in totals that have their numbers. `Mass` is Exact, or an integer where counts will do.
 template <class Mass, class Read>
 void read_totals(const State &state, bool multilabel, const Read &read, std::span<ClassTotals> totals) {
     Mass whole{};
     for (const ClassTotals &one : totals) {
-        whole += read(fields.support, one.number);
+        whole += read(class_fields.support, one.number);
     }
     double greatest = MassUnit().rounded(whole);
     for (std::size_t i = 0; multilabel && i < totals.size(); ++i) {
-        greatest = std::max(greatest, MassUnit().rounded(read(fields.labelled, totals[i].number)));
+        greatest = std::max(greatest, MassUnit().rounded(read(class_fields.labelled, totals[i].number)));
     }
     const MassUnit unit(greatest);
     const auto rounded = [&](const Mass &mass) { return unit.rounded(mass); };
     for (ClassTotals &one : totals) {
         const std::int64_t at = one.number;
-        const Mass others = (multilabel ? read(fields.labelled, at) : whole) - read(fields.support, at);
+        const Mass others = (multilabel ? read(class_fields.labelled, at) : whole) - read(class_fields.support, at);
         one = {.number = at,
-               .hits = rounded(read(fields.hits, at)),
-               .support = rounded(read(fields.support, at)),
-               .predicted = rounded(read(fields.predicted, at)),
-               .rejections = rounded(others - read(fields.predicted, at) + read(fields.hits, at)),
+               .hits = rounded(read(class_fields.hits, at)),
+               .support = rounded(read(class_fields.support, at)),
+               .predicted = rounded(read(class_fields.predicted, at)),
+               .rejections = rounded(others - read(class_fields.predicted, at) + read(class_fields.hits, at)),
                .others = rounded(others),
-               .seen = state.count(fields.support.items, at) != 0 || state.count(fields.predicted.items, at) != 0,
+               .seen = state.count(class_fields.support.items, at) != 0 ||
+                       state.count(class_fields.predicted.items, at) != 0,
                .unit = unit};
     }
 }
@@ -53,12 +52,12 @@ void add_by_class(const Outcomes &outcomes, Samples samples, Penalty penalty, St
     std::transform(labels.begin(), labels.end(), predicted, keys.data(), std::equal_to());
     combine_keys(labels, labels.data(), 2, keys.data(), keys.data());
     for_each_mass(keys, 2 * outcomes.classes, weights, [&](std::int32_t key, const Mass &mass) {
-        mass.add_to(state, fields.support, key / 2);
-        mass.add_to(state, fields.hits, key / 2, key % 2);
+        mass.add_to(state, class_fields.support, key / 2);
+        mass.add_to(state, class_fields.hits, key / 2, key % 2);
     });
     combine_keys(labels, labels.data(), 0, predicted, keys.data());
     for_each_mass(keys, outcomes.classes, weights,
-                  [&](std::int32_t key, const Mass &mass) { mass.add_to(state, fields.predicted, key); });
+                  [&](std::int32_t key, const Mass &mass) { mass.add_to(state, class_fields.predicted, key); });
     // With so few items and classes, no total of squared distances leaves 64 bits.
     constexpr std::int64_t few = 1 << 20;
     if (penalty != Penalty::none && weights.empty() && std::ssize(labels) <= few && outcomes.classes <= few) {
@@ -71,7 +70,7 @@ void add_by_class(const Outcomes &outcomes, Samples samples, Penalty penalty, St
         }
         for (std::int64_t target = 0; target < outcomes.classes; ++target) {
             if (of_class[target] != 0) {
-                state.sum(fields.penalties, target).add(of_class[target]);
+                state.sum(class_fields.penalties, target).add(of_class[target]);
             }
         }
     } else if (penalty != Penalty::none) {
@@ -79,7 +78,7 @@ void add_by_class(const Outcomes &outcomes, Samples samples, Penalty penalty, St
         std::transform(labels.begin(), labels.end(), keys.data(), penalties.data(),
                        [=](std::int32_t target, std::int32_t guess) { return penalty_of(penalty, target, guess); });
         add_by_key(labels, outcomes.classes, penalties, weights,
-                   [&](std::int32_t target) -> Exact & { return state.sum(fields.penalties, target); });
+                   [&](std::int32_t target) -> Exact & { return state.sum(class_fields.penalties, target); });
     }
 }
 
@@ -91,10 +90,10 @@ void add_by_column(const Outcomes &outcomes, Samples samples, State &state) {
     for (std::int64_t column = 0; column < outcomes.columns; ++column) {
         const std::int64_t *const own = &cells[4 * column];
         if (const std::int64_t labelled = own[0] + own[1] + own[2] + own[3]; labelled != 0) {
-            state.count(fields.labelled.items, column) += labelled;
-            state.count(fields.hits.items, column) += own[3];
-            state.count(fields.support.items, column) += own[2] + own[3];
-            state.count(fields.predicted.items, column) += own[1] + own[3];
+            state.count(class_fields.labelled.items, column) += labelled;
+            state.count(class_fields.hits.items, column) += own[3];
+            state.count(class_fields.support.items, column) += own[2] + own[3];
+            state.count(class_fields.predicted.items, column) += own[1] + own[3];
         }
     }
 }
@@ -104,17 +103,17 @@ void add_by_column(const Outcomes &outcomes, Samples samples, State &state) {
 std::vector<Total> ClassFold::totals() const {
     using cuda::By, cuda::Only, cuda::Term;
     if (config.scan->task() == Task::multilabel) {
-        return {{fields.labelled, {.by = By::column}},
-                {fields.hits, {.only = Only::true_positive, .by = By::column}},
-                {fields.support, {.only = Only::positive, .by = By::column}},
-                {fields.predicted, {.only = Only::predicted_positive, .by = By::column}}};
+        return {{class_fields.labelled, {.by = By::column}},
+                {class_fields.hits, {.only = Only::true_positive, .by = By::column}},
+                {class_fields.support, {.only = Only::positive, .by = By::column}},
+                {class_fields.predicted, {.only = Only::predicted_positive, .by = By::column}}};
     }
-    std::vector<Total> all{{fields.support, {.by = By::label}},
-                           {fields.hits, {.only = Only::right, .by = By::label}},
-                           {fields.predicted, {.by = By::predicted}}};
+    std::vector<Total> all{{class_fields.support, {.by = By::label}},
+                           {class_fields.hits, {.only = Only::right, .by = By::label}},
+                           {class_fields.predicted, {.by = By::predicted}}};
     if (config.penalty != Penalty::none) {
         const Term term = config.penalty == Penalty::linear ? Term::distance : Term::squared_distance;
-        all.push_back({fields.penalties, {.term = term, .by = By::label}});
+        all.push_back({class_fields.penalties, {.term = term, .by = By::label}});
     }
     return all;
 }
@@ -127,10 +126,10 @@ void ClassFold::add_records(const Outcomes &outcomes, Samples samples, State &st
             return;
         }
         outcomes.for_each_pair(samples, [&](const Pair &pair) {
-            pair.mass.add_to(state, fields.labelled, pair.column);
-            pair.mass.add_to(state, fields.hits, pair.column, pair.target * pair.predicted);
-            pair.mass.add_to(state, fields.support, pair.column, pair.target);
-            pair.mass.add_to(state, fields.predicted, pair.column, pair.predicted);
+            pair.mass.add_to(state, class_fields.labelled, pair.column);
+            pair.mass.add_to(state, class_fields.hits, pair.column, pair.target * pair.predicted);
+            pair.mass.add_to(state, class_fields.support, pair.column, pair.target);
+            pair.mass.add_to(state, class_fields.predicted, pair.column, pair.predicted);
         });
         return;
     }
@@ -141,11 +140,11 @@ void ClassFold::add_records(const Outcomes &outcomes, Samples samples, State &st
         return;
     }
     outcomes.for_each_pair(samples, [&](const Pair &pair) {
-        pair.mass.add_to(state, fields.support, pair.target);
-        pair.mass.add_to(state, fields.hits, pair.target, static_cast<int>(pair.target == pair.predicted));
-        pair.mass.add_to(state, fields.predicted, pair.predicted);
+        pair.mass.add_to(state, class_fields.support, pair.target);
+        pair.mass.add_to(state, class_fields.hits, pair.target, static_cast<int>(pair.target == pair.predicted));
+        pair.mass.add_to(state, class_fields.predicted, pair.predicted);
         if (config.penalty != Penalty::none) {
-            state.sum(fields.penalties, pair.target)
+            state.sum(class_fields.penalties, pair.target)
                 .add_product(penalty_of(config.penalty, pair.target, pair.predicted),
                              static_cast<double>(pair.mass.times), pair.mass.weight);
         }
@@ -161,16 +160,16 @@ bool ClassFold::add_single_items(const Records &scanned, Samples samples, Bucket
     const std::int32_t *const predicted = outcomes.predicted.data();
     const auto add = [=](std::int64_t i, const auto &count) {
         if (labels[i] != no_label) {
-            ++count(fields.support.items, labels[i]);
-            count(fields.hits.items, labels[i]) += static_cast<int>(labels[i] == predicted[i]);
-            ++count(fields.predicted.items, predicted[i]);
+            ++count(class_fields.support.items, labels[i]);
+            count(class_fields.hits.items, labels[i]) += static_cast<int>(labels[i] == predicted[i]);
+            ++count(class_fields.predicted.items, predicted[i]);
         }
     };
     std::int32_t highest = 0;
     for (std::int64_t i = samples.begin; i < samples.end; ++i) {
         highest = std::max(highest, labels[i] != no_label ? std::max(labels[i], predicted[i]) : 0);
     }
-    add_to_bucket_counts(states, samples, fields, highest + 1, add);
+    add_to_bucket_counts(states, samples, class_fields, highest + 1, add);
     return true;
 }
 
@@ -217,7 +216,7 @@ std::vector<ClassTotals> ClassMetric::totals(const State &state, bool all, const
 std::vector<std::int64_t> classes_with_items(const State &state) {
     std::vector<std::int64_t> classes;
     state.counts.for_each([&](std::size_t index, std::int64_t /*count*/) {
-        const auto at = static_cast<std::int64_t>(index / fields.stride(FieldType::count));
+        const auto at = static_cast<std::int64_t>(index / class_fields.stride(FieldType::count));
         if (classes.empty() || classes.back() != at) {
             classes.push_back(at);
         }

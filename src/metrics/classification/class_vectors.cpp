@@ -14,7 +14,7 @@ namespace {
 
 /// How far probabilities may be from a sum of 1. Rounding them to bfloat16 stays within it.
 constexpr double sum_tolerance = 0.02;
-constexpr std::int64_t tile_items = 512;
+constexpr std::int64_t vectors_per_tile = 512;
 
 struct Decoding {
     LabelFormat format;
@@ -47,8 +47,8 @@ template <class T, class Add> void for_each_value(const Run &items, const Decodi
 }
 
 template <class T> void decode_tile(const Run &items, const Decoding &how, std::int32_t *labels) {
-    std::int32_t found[tile_items];
-    std::int32_t faults[tile_items];
+    std::int32_t found[vectors_per_tile];
+    std::int32_t faults[vectors_per_tile];
     std::fill_n(found, items.count, 0);
     if (how.format == LabelFormat::one_hot) {
         // A 1 takes one off, and any value but 0 and 1 takes two.
@@ -59,7 +59,7 @@ template <class T> void decode_tile(const Run &items, const Decoding &how, std::
             faults[item] += is_one - 2 * static_cast<std::int32_t>(value != 0);
         });
     } else {
-        double sums[tile_items];
+        double sums[vectors_per_tile];
         std::fill_n(sums, items.count, 0);
         std::fill_n(faults, items.count, 0);
         for_each_value<T>(items, how, [&](std::int64_t item, std::int32_t /*of_class*/, auto value) {
@@ -88,8 +88,8 @@ void decode(const Tensor &items, const Decoding &how, std::int32_t *labels) {
     Split(items.shape[0], items.count() * how.classes / 2).run([&](const LoopPart &part) {
         const auto first_row = static_cast<std::int64_t>(part.begin);
         for_each_run(items.slice(first_row, static_cast<std::int64_t>(part.end)), [&](const Run &run) {
-            for (std::int64_t done = 0; done < run.count; done += tile_items) {
-                const Run tile{run.data + done * run.stride, run.stride, std::min(tile_items, run.count - done),
+            for (std::int64_t done = 0; done < run.count; done += vectors_per_tile) {
+                const Run tile{run.data + done * run.stride, run.stride, std::min(vectors_per_tile, run.count - done),
                                first_row * items.count(1) + run.first + done};
                 visit(items.dtype, [&]<class T>(T) { decode_tile<T>(tile, how, labels + tile.first); });
             }

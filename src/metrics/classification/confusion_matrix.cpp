@@ -23,11 +23,11 @@ std::size_t place_of(std::size_t cell, std::size_t side) {
 
 constexpr struct MatrixFields : Layout {
     MassField cells = mass("cells");
-} fields;
+} matrix_fields;
 
 class MatrixFold final : public FoldOf<Outcomes>, public DeviceFold {
   public:
-    explicit MatrixFold(const OutcomeScan *scan) : FoldOf(fields), config(scan) {}
+    explicit MatrixFold(const OutcomeScan *scan) : FoldOf(matrix_fields), config(scan) {}
 
     [[nodiscard]] std::size_t elements() const override {
         return config->classes() * (config->task() == Task::multilabel ? 4 : config->classes());
@@ -36,11 +36,11 @@ class MatrixFold final : public FoldOf<Outcomes>, public DeviceFold {
     const OutcomeScan *const config;
 
   private:
-    [[nodiscard]] std::vector<Total> totals() const override { return {{fields.cells, {.by = cuda::By::cell}}}; }
+    [[nodiscard]] std::vector<Total> totals() const override { return {{matrix_fields.cells, {.by = cuda::By::cell}}}; }
 
     void add_records(const Outcomes &outcomes, Samples samples, State &state) const override {
         outcomes.for_each_pair(samples, [&](const Pair &pair) {
-            pair.mass.add_to(state, fields.cells, cell(pair.column, pair.target, pair.predicted));
+            pair.mass.add_to(state, matrix_fields.cells, cell(pair.column, pair.target, pair.predicted));
         });
     }
 };
@@ -78,21 +78,21 @@ class ConfusionMatrix final : public Metric {
         exchange.budget().check(OwnedTensor::bytes_for(dtype, shape));
         OwnedTensor result(dtype, Shape(shape).subspan(multilabel ? 0 : 1));
         std::ranges::fill(result.memory.bytes(), std::byte{});
-        const std::vector<std::size_t> cells = state.elements(fields.cells.items);
+        const std::vector<std::size_t> cells = state.elements(matrix_fields.cells.items);
         std::vector<double> greatest(columns);
         for (std::size_t i = 0; weighted && normalize_ != Normalize::none && i < cells.size(); ++i) {
             double &most = greatest[cells[i] / (side * side)];
-            most = std::max(most, state.sum(fields.cells.weight, cells[i]).value());
+            most = std::max(most, state.sum(matrix_fields.cells.weight, cells[i]).value());
         }
         for (const std::size_t filled : cells) {
             const MassUnit unit(greatest[filled / (side * side)]);
             const std::size_t at = place_of(filled, side);
-            const std::int64_t count = state.count(fields.cells.items, filled);
+            const std::int64_t count = state.count(matrix_fields.cells.items, filled);
             if (dtype == DType::int64) {
                 result.memory.as<std::int64_t>()[at] = count;
             } else {
                 result.memory.as<double>()[at] =
-                    weighted ? unit.rounded(state.sum(fields.cells.weight, filled)) : static_cast<double>(count);
+                    weighted ? unit.rounded(state.sum(matrix_fields.cells.weight, filled)) : static_cast<double>(count);
             }
         }
         for (std::int64_t column = 0; column < columns && normalize_ != Normalize::none; ++column) {

@@ -7,7 +7,7 @@
 namespace ddpeval {
 namespace {
 
-std::string complaint() { return cat("but a loss is a number or inf; ", mask_only_padding); }
+std::string loss_complaint() { return cat("but a loss is a number or inf; ", mask_only_padding); }
 
 Likeness as_log_probability(double loss) {
     return loss > 0 ? Likeness::unlike : loss < 0 ? Likeness::like : Likeness::unknown;
@@ -68,7 +68,7 @@ std::optional<DeviceScan::Offer> GivenLosses::offer(const Batch &batch, const De
         return -1;
     };
     const cuda::ValueRule rule{cuda::Legal::above_minus_infinity, !!config.target, static_cast<double>(ignored)};
-    ValueSource source{config.losses, config.target, config.selection, rule, lay_out, complaint()};
+    ValueSource source{config.losses, config.target, config.selection, rule, lay_out, loss_complaint()};
     if (log_probabilities_.open()) {
         source.look_at = [this](double least, double greatest) {
             log_probabilities_.note(std::max(as_log_probability(least), as_log_probability(greatest)));
@@ -87,7 +87,7 @@ std::unique_ptr<Records> GivenLosses::read(const Batch &batch) {
     }
     losses->read_weights(batch, config.selection);
     if (const auto refused = read_values(field.tensor, [](double loss) { return !(loss > 0); }, *losses)) {
-        batch.bad_element(config.losses, *refused, complaint());
+        batch.bad_element(config.losses, *refused, loss_complaint());
     }
     for (std::size_t item = 0; item < losses->values.size() && log_probabilities_.open(); ++item) {
         log_probabilities_.note(as_log_probability(losses->values[item]));

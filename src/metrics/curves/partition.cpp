@@ -6,8 +6,6 @@
 namespace ddpeval {
 namespace {
 
-constexpr const CurveFields &fields = curve_fields;
-
 /// Adds the mass of each of a state's lists to a field of `masses`.
 template <class Row> void add_masses(const State &state, MassField field, State &masses) {
     using Traits = RowTraits<Row>;
@@ -22,19 +20,19 @@ template <class Row> void share_out(State &state, Exchange &exchange) {
     const Array<Splitter> splitters =
         partition_by_key<Row>(state, {.field = Traits::field, .per_column = 2}, exchange,
                               [&](std::size_t splitter, std::size_t list, std::span<Row> rows) {
-                                  Traits::add(Traits::at(ties, fields.tied, 2 * splitter + list % 2), rows);
+                                  Traits::add(Traits::at(ties, curve_fields.tied, 2 * splitter + list % 2), rows);
                               });
     exchange.sum(std::array{&state, &ties});
     State held;
     if (const auto mine = static_cast<std::size_t>(exchange.rank() - 1); mine < splitters.size()) {
-        state.raise(fields.tied_key, 0, static_cast<std::int64_t>(splitters[mine].key));
+        state.raise(curve_fields.tied_key, 0, static_cast<std::int64_t>(splitters[mine].key));
         for (std::size_t label = 0; label < 2; ++label) {
             const std::size_t list = 2 * splitters[mine].column + label;
-            Traits::at(held, fields.lower, list) = Traits::at(state, fields.tied, list) =
-                Traits::at(ties, fields.tied, 2 * mine + label);
+            Traits::at(held, curve_fields.lower, list) = Traits::at(state, curve_fields.tied, list) =
+                Traits::at(ties, curve_fields.tied, 2 * mine + label);
         }
     }
-    add_masses<Row>(state, fields.lower, held);
+    add_masses<Row>(state, curve_fields.lower, held);
     exchange.prefix_sum(held);
     state.merge(held);
 }
@@ -64,7 +62,7 @@ template <class Row> void sort_columns(State &state, Curve::Visit visited) {
 
 void partition_rows(State &state, RowKind kind, Curve::Visit visited, Exchange &exchange) {
     visit(kind, [&]<class Row>(Row) {
-        add_masses<Row>(state, fields.total, state);
+        add_masses<Row>(state, curve_fields.total, state);
         if (exchange.size() > 1) {
             share_out<Row>(state, exchange);
         }

@@ -16,7 +16,7 @@ struct KeptSample {
 constexpr struct RowFields : Layout {
     RowsField samples = rows<KeptSample>("samples", Role::keyed);
     RowsField inputs = rows<std::byte>("inputs"); ///< As the scan wrote them.
-} fields;
+} row_fields;
 
 struct OrderedSample {
     std::int64_t key;
@@ -25,9 +25,9 @@ struct OrderedSample {
 
 /// Throws if the two fields don't fit.
 std::vector<OrderedSample> samples_of(const State &state) {
-    std::span<const std::byte> rest = state.list(fields.inputs).as<std::byte>();
+    std::span<const std::byte> rest = state.list(row_fields.inputs).as<std::byte>();
     std::vector<OrderedSample> samples;
-    for (const KeptSample &sample : state.list(fields.samples).as<KeptSample>()) {
+    for (const KeptSample &sample : state.list(row_fields.samples).as<KeptSample>()) {
         if (sample.bytes > rest.size()) {
             Reader::malformed();
         }
@@ -42,7 +42,7 @@ std::vector<OrderedSample> samples_of(const State &state) {
 
 class RowFold final : public FoldOf<RowRecords> {
   public:
-    explicit RowFold(const RowScan *scan) : FoldOf(fields), config(scan) {}
+    explicit RowFold(const RowScan *scan) : FoldOf(row_fields), config(scan) {}
 
     /// Moves all samples to the first rank.
     void settle(State &state, Exchange &exchange) const override {
@@ -55,7 +55,7 @@ class RowFold final : public FoldOf<RowRecords> {
         exchange.sum(all);
         exchange.budget().give_back(held);
         exchange.budget().take(exchange.rank() == 0 ? all.count(0) : 0);
-        for (const RowsField field : {fields.samples, fields.inputs}) {
+        for (const RowsField field : {row_fields.samples, row_fields.inputs}) {
             for (Buffer &part : exchange.gather(Buffer(state.list(field).take()), 0)) {
                 state.list(field).append<std::byte>(std::exchange(part, {}).bytes());
             }
@@ -82,11 +82,11 @@ class RowFold final : public FoldOf<RowRecords> {
         const Array<std::size_t> &starts = records.starts;
         for (std::int64_t i = samples.begin; i < samples.end; ++i) {
             if (starts[i + 1] != starts[i]) {
-                state.list(fields.samples).push_back(KeptSample{samples.order[i], starts[i + 1] - starts[i]});
+                state.list(row_fields.samples).push_back(KeptSample{samples.order[i], starts[i + 1] - starts[i]});
             }
         }
         const std::size_t first = starts[samples.begin];
-        state.list(fields.inputs).append(records.written.written().subspan(first, starts[samples.end] - first));
+        state.list(row_fields.inputs).append(records.written.written().subspan(first, starts[samples.end] - first));
     }
 };
 
@@ -149,7 +149,7 @@ class FunctionOfRows final : public FunctionMetric {
 
   private:
     [[nodiscard]] std::optional<Arguments> arguments(const State &state, MemoryBudget &budget) const override {
-        budget.check(state.row_bytes() + state.list(fields.samples).bytes());
+        budget.check(state.row_bytes() + state.list(row_fields.samples).bytes());
         std::vector<OrderedSample> samples = samples_of(state);
         if (samples.empty()) {
             return std::nullopt;

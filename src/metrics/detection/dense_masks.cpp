@@ -60,9 +60,9 @@ void write_changes(const std::uint8_t *a, const std::uint8_t *b, std::size_t cou
 
 /// A mask's rows or its columns, each without gaps. Most lines of a mask are equal to the one before, as they miss the
 /// object, and those are only compared.
-class Lines {
+class MaskLines {
   public:
-    explicit Lines(const Tensor &lines)
+    explicit MaskLines(const Tensor &lines)
         : lines_(&lines), length_(lines.shape[1]), element_(size_of(lines.dtype)),
           write_flags_(visit(lines.dtype, []<class T>(T) { return &write_flags<T>; })), room_(3 * (length_ + 2)) {}
 
@@ -154,7 +154,7 @@ std::optional<std::int64_t> read_dense_mask(const Tensor &pixels, std::optional<
         return read_dense_mask(Tensor::dense(packed.data(), pixels.dtype, pixels.dims()), threshold, mask);
     }
     const Tensor oriented = by_columns ? pixels.move_axis(1, 0) : pixels;
-    Lines lines(oriented);
+    MaskLines lines(oriented);
     const auto read = [&](Rule rule) -> std::optional<std::int64_t> {
         const std::optional<std::int64_t> line =
             by_columns ? lines.read_columns(rule, mask) : lines.read_rows(rule, mask);

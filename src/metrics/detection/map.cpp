@@ -8,8 +8,6 @@
 namespace ddpeval {
 namespace {
 
-constexpr const MatchFields &fields = match_fields;
-
 class MeanAveragePrecision final : public Metric {
   public:
     MeanAveragePrecision(MetricBuilder &builder, DetectionScan &source)
@@ -18,15 +16,15 @@ class MeanAveragePrecision final : public Metric {
 
     void compute(const State &state, Exchange &exchange, Report &report) const override {
         constexpr std::array<std::string_view, sizes> names{"", "small", "medium", "large"};
-        const std::vector<std::size_t> with_objects = state.elements(fields.objects);
+        const std::vector<std::size_t> with_objects = state.elements(match_fields.objects);
         const MatchRule &rule = options_->rule;
         const std::size_t caps = rule.max_detections.size();
         const std::size_t thresholds = rule.thresholds.size();
         const auto wanted = [&](std::size_t label, std::size_t size) {
-            return static_cast<double>(state.count(fields.objects, label * sizes + size));
+            return static_cast<double>(state.count(match_fields.objects, label * sizes + size));
         };
         const auto precision = [&](std::size_t label, std::size_t field) {
-            return state.sum(fields.precisions, label * precision_kinds(rule) + field).value() /
+            return state.sum(match_fields.precisions, label * precision_kinds(rule) + field).value() /
                    static_cast<double>(recall_levels * (field < sizes ? thresholds : 1));
         };
         // The mean over the classes that have an object of the size.
@@ -64,15 +62,15 @@ class MeanAveragePrecision final : public Metric {
             }
         }
         for (std::size_t cap = 0; cap < caps; ++cap) {
-            report.scalar(mean_recall(any_size, fields.found_within, caps, cap),
+            report.scalar(mean_recall(any_size, match_fields.found_within, caps, cap),
                           cat("recall_", rule.max_detections[cap]));
         }
         for (std::size_t size = small_size; size < sizes; ++size) {
-            report.scalar(mean_recall(size, fields.found, sizes, size), cat("recall_", names[size]));
+            report.scalar(mean_recall(size, match_fields.found, sizes, size), cat("recall_", names[size]));
         }
         if (per_class_) {
-            const std::size_t classes =
-                options_->num_classes.value_or(std::max<std::int64_t>(state.maximum(fields.largest_label), -1) + 1);
+            const std::size_t classes = options_->num_classes.value_or(
+                std::max<std::int64_t>(state.maximum(match_fields.largest_label), -1) + 1);
             exchange.budget().check(4 * classes * sizeof(double));
             std::vector<double> values(classes);
             std::vector<double> support(classes);
@@ -83,12 +81,12 @@ class MeanAveragePrecision final : public Metric {
             report.per_class(values, "per_class");
             report.support(support, false);
         }
-        if (state.count(fields.inverted) != 0) {
-            report.warn(counted(state.count(fields.inverted), "predicted box has", "predicted boxes have"),
+        if (state.count(match_fields.inverted) != 0) {
+            report.warn(counted(state.count(match_fields.inverted), "predicted box has", "predicted boxes have"),
                         " a negative width or height, and can match nothing; check box_format");
         }
-        if (state.count(fields.empty) != 0) {
-            report.warn(counted(state.count(fields.empty), "object has", "objects have"),
+        if (state.count(match_fields.empty) != 0) {
+            report.warn(counted(state.count(match_fields.empty), "object has", "objects have"),
                         " a mask with no pixel, and can never be found; polygons must be in pixels");
         }
     }

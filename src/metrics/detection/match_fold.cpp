@@ -12,8 +12,6 @@
 namespace ddpeval {
 namespace {
 
-constexpr const MatchFields &fields = match_fields;
-
 /// The sum, over the recall levels, of the best precision at that recall or above. `precisions` has one for each
 /// object found, in order.
 double interpolated(std::span<const double> precisions, std::int64_t wanted) {
@@ -37,16 +35,16 @@ void prefetch_after(const void *place, std::uintptr_t bytes) {
 }
 
 /// A verdict at one size.
-struct Outcome {
+struct SizeVerdict {
     std::uint16_t right;
     std::uint16_t wrong;
 };
-using Outcomes = std::array<Array<Outcome>, sizes>;
+using SizeVerdicts = std::array<Array<SizeVerdict>, sizes>;
 
 /// One class's verdicts in order, for each size those that are not ignored at every threshold.
-Outcomes best_first(std::span<const MatchedDetection> verdicts) {
+SizeVerdicts best_first(std::span<const MatchedDetection> verdicts) {
     const Array<KeyValue> order = ranking_of(verdicts);
-    Outcomes outcomes;
+    SizeVerdicts outcomes;
     for (std::size_t i = 0; i < order.size(); ++i) {
         // The verdicts lie far apart, and the branches below keep the processor from reading ahead by itself.
         constexpr std::size_t ahead = 16;
@@ -64,13 +62,13 @@ Outcomes best_first(std::span<const MatchedDetection> verdicts) {
 /// For each threshold, the precision at each object that is found.
 using Precisions = std::array<std::vector<double>, most_thresholds>;
 
-void find_precisions(std::span<const Outcome> outcomes, const MatchRule &rule, Precisions &precisions) {
+void find_precisions(std::span<const SizeVerdict> outcomes, const MatchRule &rule, Precisions &precisions) {
     const std::uint16_t every_threshold = rule.every_threshold();
     std::ranges::for_each(precisions, &std::vector<double>::clear);
     // Most detections match nothing, and those are counted once for all thresholds.
     std::size_t always_wrong = 0;
     std::array<std::size_t, most_thresholds> wrong{};
-    for (const Outcome outcome : outcomes) {
+    for (const SizeVerdict outcome : outcomes) {
         if (outcome.wrong == every_threshold) {
             ++always_wrong;
             continue;
@@ -87,21 +85,22 @@ void find_precisions(std::span<const Outcome> outcomes, const MatchRule &rule, P
     }
 }
 
-void accumulate(std::size_t label, const Outcomes &outcomes, const MatchRule &rule, const State &totals,
+void accumulate(std::size_t label, const SizeVerdicts &outcomes, const MatchRule &rule, const State &totals,
                 State &derived) {
     const std::size_t first = label * precision_kinds(rule);
     Precisions precisions;
     for (std::size_t size = 0; size < sizes; ++size) {
-        if (std::as_const(derived).count(fields.found, label * sizes + size) == 0) {
+        if (std::as_const(derived).count(match_fields.found, label * sizes + size) == 0) {
             continue;
         }
         find_precisions(outcomes[size], rule, precisions);
         for (std::size_t step = 0; step < rule.thresholds.size(); ++step) {
-            const double total = interpolated(precisions[step], totals.count(fields.objects, label * sizes + size));
-            derived.sum(fields.precisions, first + size).add(total);
+            const double total =
+                interpolated(precisions[step], totals.count(match_fields.objects, label * sizes + size));
+            derived.sum(match_fields.precisions, first + size).add(total);
             for (std::size_t shown = 0; size == any_size && shown < rule.shown.size(); ++shown) {
                 if (rule.shown[shown].step == step) {
-                    derived.sum(fields.precisions, first + sizes + shown).add(total);
+                    derived.sum(match_fields.precisions, first + sizes + shown).add(total);
                 }
             }
         }
@@ -130,13 +129,13 @@ Array<KeyValue> ranking_of(std::span<const MatchedDetection> verdicts) {
 void MatchFold::add_records(const MatchedImages &records, Samples samples, State &state) const {
     const MatchedImages::Start &begin = records.starts[samples.begin];
     const MatchedImages::Start &end = records.starts[samples.end];
-    state.count(fields.inverted) += end.inverted - begin.inverted;
-    state.count(fields.empty) += end.empty - begin.empty;
+    state.count(match_fields.inverted) += end.inverted - begin.inverted;
+    state.count(match_fields.empty) += end.empty - begin.empty;
     for (const auto &wanted : std::span(records.wanted).subspan(begin.wanted, end.wanted - begin.wanted)) {
-        state.raise(fields.largest_label, 0, wanted.label);
+        state.raise(match_fields.largest_label, 0, wanted.label);
         for (std::size_t size = 0; size < sizes; ++size) {
             if (wanted.counts_as[size]) {
-                ++state.count(fields.objects, wanted.label * sizes + size);
+                ++state.count(match_fields.objects, wanted.label * sizes + size);
             }
         }
     }
@@ -145,7 +144,7 @@ void MatchFold::add_records(const MatchedImages &records, Samples samples, State
         for (std::size_t i = records.starts[image].verdict; i < records.starts[image + 1].verdict; ++i) {
             const MatchedDetection &verdict = records.verdicts[i];
             largest = std::max(largest, verdict.label);
-            auto *const kept = state.list(fields.detections, verdict.label).extend<MatchedDetection>(1);
+            auto *const kept = state.list(match_fields.detections, verdict.label).extend<MatchedDetection>(1);
             *kept = verdict;
             kept->image = samples.order[image];
             // Records that waited have left the cache, and the classes' lists are more than the processor follows.
@@ -154,12 +153,12 @@ void MatchFold::add_records(const MatchedImages &records, Samples samples, State
         }
     }
     if (largest >= 0) {
-        state.raise(fields.largest_label, 0, largest);
+        state.raise(match_fields.largest_label, 0, largest);
     }
 }
 
 bool MatchFold::rows_are_valid(const State &state) const {
-    return state.maximum(fields.largest_label) < most_classes();
+    return state.maximum(match_fields.largest_label) < most_classes();
 }
 
 void MatchFold::count_found(std::size_t label, std::span<const MatchedDetection> detections, State &derived) const {
@@ -178,28 +177,28 @@ void MatchFold::count_found(std::size_t label, std::span<const MatchedDetection>
         }
     }
     for (std::size_t size = 0; size < sizes; ++size) {
-        derived.count(fields.found, label * sizes + size) = found[size];
+        derived.count(match_fields.found, label * sizes + size) = found[size];
     }
     for (std::size_t cap = 0; cap < caps.size(); ++cap) {
-        derived.count(fields.found_within, label * caps.size() + cap) = within[cap];
+        derived.count(match_fields.found_within, label * caps.size() + cap) = within[cap];
     }
 }
 
 void MatchFold::settle(State &state, Exchange &exchange) const {
     const State &totals = state;
     // A class with no object has no use for its detections.
-    for (const std::size_t label : state.elements(fields.detections)) {
-        if (totals.count(fields.objects, label * sizes + any_size) == 0) {
-            state.list(fields.detections, label) = {};
+    for (const std::size_t label : state.elements(match_fields.detections)) {
+        if (totals.count(match_fields.objects, label * sizes + any_size) == 0) {
+            state.list(match_fields.detections, label) = {};
         }
     }
     if (exchange.size() > 1) {
-        partition_by_list(state, fields.detections, sizeof(MatchedDetection), exchange);
+        partition_by_list(state, match_fields.detections, sizeof(MatchedDetection), exchange);
     }
-    const std::vector<std::size_t> labels = state.elements(fields.detections);
+    const std::vector<std::size_t> labels = state.elements(match_fields.detections);
     std::vector<std::size_t> nanoseconds;
     for (const std::size_t label : labels) {
-        const std::span detections = totals.list(fields.detections, label).as<MatchedDetection>();
+        const std::span detections = totals.list(match_fields.detections, label).as<MatchedDetection>();
         exchange.budget().check(detections.size_bytes());
         nanoseconds.push_back(100 * detections.size());
     }
@@ -207,7 +206,7 @@ void MatchFold::settle(State &state, Exchange &exchange) const {
     std::mutex merging;
     for_each_task(nanoseconds, [&](std::size_t task) {
         const std::size_t label = labels[task];
-        const std::span detections = totals.list(fields.detections, label).as<MatchedDetection>();
+        const std::span detections = totals.list(match_fields.detections, label).as<MatchedDetection>();
         State own;
         count_found(label, detections, own);
         accumulate(label, best_first(detections), config->rule, totals, own);

@@ -18,7 +18,7 @@ constexpr std::int64_t past_centre = 3;
 constexpr double farthest = 1e6;
 constexpr std::size_t most_crossings = std::size_t{1} << 24U;
 
-struct Point {
+struct Vertex {
     std::int64_t x;
     std::int64_t y;
 };
@@ -35,7 +35,7 @@ std::int64_t first_ahead(std::int64_t point, std::int64_t count) {
 /// An edge advances by one point of the grid at a time along its longer axis, always upwards.
 class Edge {
   public:
-    Edge(Point a, Point b) : steep_(std::abs(a.x - b.x) < std::abs(a.y - b.y)) {
+    Edge(Vertex a, Vertex b) : steep_(std::abs(a.x - b.x) < std::abs(a.y - b.y)) {
         if (steep_ ? a.y > b.y : a.x > b.x) {
             std::swap(a, b);
         }
@@ -68,7 +68,7 @@ class Edge {
     }
 
     bool steep_;
-    Point start_{};
+    Vertex start_{};
     double slope_ = 0;
 };
 
@@ -91,12 +91,12 @@ void check(std::span<const double> coordinates) {
 void fill_polygon(std::span<const double> coordinates, ImageSize size, Mask &mask) {
     check(coordinates);
     const auto point = [&](std::size_t at) {
-        return Point{rounded(fineness * coordinates[at]), rounded(fineness * coordinates[at + 1])};
+        return Vertex{rounded(fineness * coordinates[at]), rounded(fineness * coordinates[at + 1])};
     };
     const std::size_t before = mask.bounds.size();
-    Point from = point(coordinates.size() - 2);
+    Vertex from = point(coordinates.size() - 2);
     for (std::size_t at = 0; at < coordinates.size(); at += 2) {
-        const Point to = point(at);
+        const Vertex to = point(at);
         const std::int64_t first = first_ahead(std::min(from.x, to.x), size.width);
         const std::int64_t end = first_ahead(std::max(from.x, to.x), size.width);
         if (mask.bounds.size() + (end - first) > most_crossings) {

@@ -11,8 +11,6 @@
 namespace ddpeval {
 namespace {
 
-constexpr const MatchFields &fields = match_fields;
-
 /// How many recall levels so many objects reach. Levels are rounded as in MatchFold.
 double levels_reached(double found, double wanted) {
     constexpr double rounder = 0x1p52;
@@ -77,7 +75,7 @@ class ClassSweep {
     [[nodiscard]] Array<double> objects(std::size_t size) const {
         Array<BucketTerm> terms;
         for (const auto &[samples, state] : resampling_->buckets) {
-            if (const std::int64_t count = state.count(fields.objects, label_ * sizes + size); count != 0) {
+            if (const std::int64_t count = state.count(match_fields.objects, label_ * sizes + size); count != 0) {
                 terms.push_back({static_cast<double>(count), samples.number});
             }
         }
@@ -137,13 +135,13 @@ void read_class(Reader &reader, std::size_t resample, const MatchRule &rule, Sta
         return load<double>(&values[resample * sizeof(double)]);
     };
     for (std::size_t size = 0; size < sizes; ++size) {
-        state.count(fields.found, label * sizes + size) = std::llround(next());
+        state.count(match_fields.found, label * sizes + size) = std::llround(next());
     }
     for (std::size_t cap = 0; cap < caps; ++cap) {
-        state.count(fields.found_within, label * caps + cap) = std::llround(next());
+        state.count(match_fields.found_within, label * caps + cap) = std::llround(next());
     }
     for (std::size_t kind = 0; kind < kinds; ++kind) {
-        state.sum(fields.precisions, label * kinds + kind).add(next());
+        state.sum(match_fields.precisions, label * kinds + kind).add(next());
     }
 }
 
@@ -152,28 +150,29 @@ void read_class(Reader &reader, std::size_t resample, const MatchRule &rule, Sta
 void resample_matches(const Resampling &resampling, const MatchRule &rule,
                       const std::function<void(const State &, Report &)> &compute) {
     Exchange &exchange = resampling.exchange;
-    const std::size_t classes = resampling.settled.elements(fields.objects).size() / 2;
+    const std::size_t classes = resampling.settled.elements(match_fields.objects).size() / 2;
     const std::size_t each =
         (sizes + rule.max_detections.size() + precision_kinds(rule)) * resampling.multiplicities.padded();
     exchange.budget().check(resampling.buckets.row_bytes() + classes * each * sizeof(double));
     State rows;
     for (const auto &[samples, state] : resampling.buckets) {
-        for (const std::size_t label : state.elements(fields.detections)) {
-            if (resampling.settled.count(fields.objects, label * sizes + any_size) == 0) {
+        for (const std::size_t label : state.elements(match_fields.detections)) {
+            if (resampling.settled.count(match_fields.objects, label * sizes + any_size) == 0) {
                 continue;
             }
-            for (MatchedDetection one : state.list(fields.detections, label).as<MatchedDetection>()) {
+            for (MatchedDetection one : state.list(match_fields.detections, label).as<MatchedDetection>()) {
                 one.label = static_cast<std::int32_t>(samples.number);
-                rows.list(fields.detections, label).push_back(one);
+                rows.list(match_fields.detections, label).push_back(one);
             }
         }
     }
     if (exchange.size() > 1) {
-        partition_by_list(rows, fields.detections, sizeof(MatchedDetection), exchange);
+        partition_by_list(rows, match_fields.detections, sizeof(MatchedDetection), exchange);
     }
     Writer mine;
-    for (const std::size_t label : rows.elements(fields.detections)) {
-        ClassSweep(resampling, label, rows.list(fields.detections, label).as<MatchedDetection>()).write(rule, mine);
+    for (const std::size_t label : rows.elements(match_fields.detections)) {
+        ClassSweep(resampling, label, rows.list(match_fields.detections, label).as<MatchedDetection>())
+            .write(rule, mine);
     }
     const std::vector<Buffer> parts = exchange.gather(mine.take(), DDPEVAL_ALL_RANKS);
     ResampledTotals totals(resampling.buckets, resampling.multiplicities, exchange.budget());

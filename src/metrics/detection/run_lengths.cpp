@@ -9,21 +9,21 @@ namespace {
 
 constexpr unsigned group_bits = 5;
 constexpr unsigned more_follows = 1U << group_bits;
-constexpr std::string_view check_size = "; check that the mask was encoded at the size of this image";
+constexpr std::string_view size_advice = "; check that the mask was encoded at the size of this image";
 constexpr std::string_view not_cocos = "; pass the string \"counts\" of a COCO record as it is";
 
 [[noreturn]] void refuse_run(double length, ImageSize size) {
     if (!(length >= 0) || length != std::floor(length)) {
         bad_input("its run-length code has a run of ", length, " pixels; the code is damaged");
     }
-    bad_input("its run-length code overruns the image's ", size.height, " x ", size.width, " pixels", check_size);
+    bad_input("its run-length code overruns the image's ", size.height, " x ", size.width, " pixels", size_advice);
 }
 
 /// The first `count` bounds are where each run ends, outside the mask or in it.
 void finish(std::size_t count, ImageSize size, Mask &mask) {
     if (const std::uint32_t covered = count != 0 ? mask.bounds[count - 1] : 0; covered != size.pixels()) {
         bad_input("its run-length code covers ", covered, " pixels, but the image has ", size.height, " x ", size.width,
-                  " = ", size.pixels(), check_size);
+                  " = ", size.pixels(), size_advice);
     }
     mask.bounds.resize(count / 2 * 2);
 }

@@ -10,8 +10,6 @@ namespace {
 
 enum Units : std::uint8_t { all_units, skipped_units, warned_units };
 
-constexpr const AverageFields &fields = average_fields;
-
 /// Warnings end in a NUL, as merging joins the lists.
 std::string_view least_warning(std::span<const char> list, std::string_view least = {}) {
     for (std::string_view rest(list.data(), list.size()); !rest.empty();) {
@@ -31,7 +29,7 @@ void keep_example(const std::string &warning, Rows &list) {
 
 std::string example(const State &average, Units kind, Exchange &exchange) {
     const auto parts =
-        exchange.gather(Buffer::copy_of(average.list(fields.example, kind).as<std::byte>()), DDPEVAL_ALL_RANKS);
+        exchange.gather(Buffer::copy_of(average.list(average_fields.example, kind).as<std::byte>()), DDPEVAL_ALL_RANKS);
     std::string_view least;
     for (const Buffer &part : parts) {
         least = least_warning(part.as<char>(), least);
@@ -58,8 +56,8 @@ bool add_to_means(const Report &unit, double weight, State &average) {
                 continue;
             }
             const std::size_t index = i * unit.figures.size() + f;
-            average.sum(fields.weight, index).add(weight);
-            average.sum(fields.total, index).add_product(values[i], figure.is_support ? 1 : weight);
+            average.sum(average_fields.weight, index).add(weight);
+            average.sum(average_fields.total, index).add_product(values[i], figure.is_support ? 1 : weight);
         }
     }
     return !skipped;
@@ -67,12 +65,12 @@ bool add_to_means(const Report &unit, double weight, State &average) {
 
 void add_to_average(const Report &unit, double weight, State &average) {
     const bool skipped = !add_to_means(unit, weight, average);
-    ++average.count(fields.units, all_units);
+    ++average.count(average_fields.units, all_units);
     if (skipped || !unit.warnings.empty()) {
         const Units kind = skipped ? skipped_units : warned_units;
-        ++average.count(fields.units, kind);
+        ++average.count(average_fields.units, kind);
         if (!unit.warnings.empty()) {
-            keep_example(unit.warnings.front(), average.list(fields.example, kind));
+            keep_example(unit.warnings.front(), average.list(average_fields.example, kind));
         }
     }
 }
@@ -86,9 +84,9 @@ void report_average(const Report &blank, std::string_view unit, const State &ave
         std::vector<double> values(form.count());
         for (std::size_t i = 0; i < values.size(); ++i) {
             const std::size_t index = i * blank.figures.size() + f;
-            const Exact &total = average.sum(fields.total, index);
+            const Exact &total = average.sum(average_fields.total, index);
             opposed = opposed || std::isnan(total.value());
-            values[i] = figure.is_support ? total.value() : ratio(total, average.sum(fields.weight, index));
+            values[i] = figure.is_support ? total.value() : ratio(total, average.sum(average_fields.weight, index));
         }
         if (figure.kind == DDPEVAL_KIND_SCALAR) {
             report.scalar(values[0], figure.part);
@@ -99,19 +97,19 @@ void report_average(const Report &blank, std::string_view unit, const State &ave
                           figure.part);
         }
     }
-    const std::string all = counted(average.count(fields.units, all_units), unit);
-    if (average.count(fields.units, all_units) == 0) {
+    const std::string all = counted(average.count(average_fields.units, all_units), unit);
+    if (average.count(average_fields.units, all_units) == 0) {
         report.warn("undefined (NaN), because no ", unit, " was counted");
     }
     if (opposed) {
         report.warn("undefined (NaN), because the ", unit, "s' values include both inf and -inf");
     }
-    if (average.count(fields.units, skipped_units) != 0) {
-        report.warn(average.count(fields.units, skipped_units), " of ", all,
+    if (average.count(average_fields.units, skipped_units) != 0) {
+        report.warn(average.count(average_fields.units, skipped_units), " of ", all,
                     " had an undefined value, which the average leaves out", example(average, skipped_units, exchange));
     }
-    if (average.count(fields.units, warned_units) != 0) {
-        report.warn(average.count(fields.units, warned_units), " of ", all, " had a warning",
+    if (average.count(average_fields.units, warned_units) != 0) {
+        report.warn(average.count(average_fields.units, warned_units), " of ", all, " had a warning",
                     example(average, warned_units, exchange));
     }
 }

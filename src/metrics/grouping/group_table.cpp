@@ -11,7 +11,7 @@ namespace ddpeval {
 namespace {
 
 /// What follows in a message to the groups' owner.
-enum Item : std::uint8_t { plain_group, weighted_group, another_round };
+enum GroupMessage : std::uint8_t { plain_group, weighted_group, another_round };
 
 void write_group(const Group &group, Writer &writer) {
     writer.number(group.weights.empty() ? plain_group : weighted_group);

@@ -9,12 +9,12 @@
 namespace ddpeval {
 namespace {
 
-constexpr int digit_bits = 32;
+constexpr int moment_digit_bits = 32;
 /// A row's whole numbers count units of 2^(scale - this). It is a whole number of places, and has the products of rows
 /// whose largest values are from 2^-9 to 2^7 share their three.
 constexpr int unit_bias = 160;
 constexpr int scale_bias = unit_bias - product_factor_bits;
-constexpr int places = 2 * MomentFields::elements / digit_bits + 3;
+constexpr int places = 2 * MomentFields::elements / moment_digit_bits + 3;
 
 std::size_t pairs_of(std::size_t features) { return features * (features + 1) / 2; }
 
@@ -41,17 +41,17 @@ std::span<std::uint64_t> compacted(Rows &list, std::size_t count) {
 
 /// Adds each term times 2^shift to its sum.
 void add_shifted(State &state, RowsField field, std::span<const std::int64_t> terms, std::size_t shift) {
-    const std::size_t place = shift / digit_bits;
-    const std::size_t bits = shift % digit_bits;
+    const std::size_t place = shift / moment_digit_bits;
+    const std::size_t bits = shift % moment_digit_bits;
     // A list may move when another is added, but its elements stay.
     std::uint64_t *const low = compacted(state.list(field, place), terms.size()).data();
     std::uint64_t *const middle = compacted(state.list(field, place + 1), terms.size()).data();
     std::uint64_t *const high = compacted(state.list(field, place + 2), terms.size()).data();
     for (std::size_t at = 0; at < terms.size(); ++at) {
-        const std::int64_t upper = terms[at] >> (digit_bits - bits);
+        const std::int64_t upper = terms[at] >> (moment_digit_bits - bits);
         low[at] += static_cast<std::uint32_t>(static_cast<std::uint64_t>(terms[at]) << bits);
         middle[at] += static_cast<std::uint32_t>(upper);
-        high[at] += upper >> digit_bits;
+        high[at] += upper >> moment_digit_bits;
     }
 }
 
@@ -98,8 +98,8 @@ class Digits {
   public:
     Digits(const State &state, RowsField field, int bias) {
         for (const std::size_t place : state.elements(field)) {
-            places_.push_back(
-                {static_cast<int>(place) - bias / digit_bits, state.list(field, place).as<std::int64_t>().data()});
+            places_.push_back({static_cast<int>(place) - bias / moment_digit_bits,
+                               state.list(field, place).as<std::int64_t>().data()});
         }
     }
 

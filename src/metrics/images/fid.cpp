@@ -19,7 +19,7 @@ constexpr struct FidFields : Layout {
           rows<std::int64_t>("prediction_products")},
          {count("target_rows"), rows<std::int32_t>("target_waiting"), rows<std::int64_t>("target_sums"),
           rows<std::int64_t>("target_products")}}};
-} fields;
+} fid_fields;
 
 /// The counted rows of one input.
 struct RoundedRows {
@@ -141,9 +141,9 @@ class FeatureScan final : public Scan {
     InferredProperty *features_;
 };
 
-class MomentFold final : public FoldOf<Features> {
+class FeatureFold final : public FoldOf<Features> {
   public:
-    explicit MomentFold(const FeatureScan *scan) : FoldOf(fields), config(scan) {}
+    explicit FeatureFold(const FeatureScan *scan) : FoldOf(fid_fields), config(scan) {}
 
     void settle(State &state, Exchange &exchange) const override {
         if (!has_value(state)) {
@@ -152,18 +152,19 @@ class MomentFold final : public FoldOf<Features> {
         // At most the digits of both sides and four square matrices, in `compute`.
         const std::size_t features = config->features();
         exchange.budget().check(8 * features * features * sizeof(double));
-        for (const MomentFields &side : fields.of) {
+        for (const MomentFields &side : fid_fields.of) {
             side.settle(state, features, exchange);
         }
     }
     [[nodiscard]] std::size_t elements() const override { return MomentFields::elements; }
     [[nodiscard]] bool rows_are_valid(const State &state) const override {
-        return std::ranges::all_of(fields.of,
+        return std::ranges::all_of(fid_fields.of,
                                    [&](const auto &side) { return side.are_valid(state, config->features()); });
     }
 
     [[nodiscard]] bool has_value(const State &state) const {
-        return config->features() != 0 && state.count(fields.of[0].rows) >= 2 && state.count(fields.of[1].rows) >= 2;
+        return config->features() != 0 && state.count(fid_fields.of[0].rows) >= 2 &&
+               state.count(fid_fields.of[1].rows) >= 2;
     }
 
     const FeatureScan *const config;
@@ -175,7 +176,7 @@ class MomentFold final : public FoldOf<Features> {
             const RoundedRows &rows = records.of[side];
             const std::size_t end = rows.starts.empty() ? 0 : rows.starts[samples.end];
             for (std::size_t row = end == 0 ? 0 : rows.starts[samples.begin]; row < end; ++row) {
-                fields.of[side].add_row(state, {&rows.values[row * count], count}, rows.scales[row]);
+                fid_fields.of[side].add_row(state, {&rows.values[row * count], count}, rows.scales[row]);
             }
         }
     }
@@ -183,11 +184,11 @@ class MomentFold final : public FoldOf<Features> {
 
 class Fid final : public Metric {
   public:
-    Fid(FeatureScan &source, const MomentFold &moments) : Metric(source, moments), moments_(&moments) {}
+    Fid(FeatureScan &source, const FeatureFold &moments) : Metric(source, moments), moments_(&moments) {}
 
     void compute(const State &state, Exchange &exchange, Report &report) const override {
         const auto &[prediction, target] = moments_->config->config.inputs;
-        const std::array rows{state.count(fields.of[0].rows), state.count(fields.of[1].rows)};
+        const std::array rows{state.count(fid_fields.of[0].rows), state.count(fid_fields.of[1].rows)};
         const std::string sizes =
             cat(prediction.name, " has ", counted(rows[0], "row"), " and ", target.name, " has ", rows[1]);
         if (!moments_->has_value(state)) {
@@ -222,9 +223,9 @@ class Fid final : public Metric {
 
     [[nodiscard]] Distance distance_of(const State &state, Exchange &exchange) const {
         const std::size_t features = moments_->config->features();
-        Gaussian generated = fields.of[0].gaussian(state, features);
+        Gaussian generated = fid_fields.of[0].gaussian(state, features);
         exchange.report_progress();
-        Gaussian real = fields.of[1].gaussian(state, features);
+        Gaussian real = fid_fields.of[1].gaussian(state, features);
         double gap = 0;
         double variance = 0;
         double largest = 0;
@@ -240,7 +241,7 @@ class Fid final : public Metric {
                 .is_coarse = static_cast<double>(features) * step * step / 6 > 1e-8 * variance ? 1 : 0};
     }
 
-    const MomentFold *moments_;
+    const FeatureFold *moments_;
 };
 
 } // namespace
@@ -257,7 +258,7 @@ std::unique_ptr<Metric> make_fid(MetricBuilder &builder) {
         .inputs = {builder.occasional_input("prediction"), builder.occasional_input("target")},
         .own_masks = {builder.optional_input("prediction_mask"), builder.optional_input("target_mask")},
         .mask = builder.unweighted().mask});
-    return std::make_unique<Fid>(scan, builder.fold<MomentFold>(&scan));
+    return std::make_unique<Fid>(scan, builder.fold<FeatureFold>(&scan));
 }
 
 } // namespace ddpeval

@@ -11,7 +11,7 @@
 namespace ddpeval {
 namespace {
 
-constexpr ImageMeanFields fields;
+constexpr ImageMeanFields ssim_fields;
 
 struct Similarities final : Records {
     [[nodiscard]] std::size_t bytes() const override { return values.bytes() + weights.bytes(); }
@@ -207,7 +207,7 @@ class SimilarityScan final : public Scan {
 
 class SimilarityFold final : public FoldOf<Similarities> {
   public:
-    explicit SimilarityFold(const SimilarityScan *scan) : FoldOf(fields), config(scan) {}
+    explicit SimilarityFold(const SimilarityScan *scan) : FoldOf(ssim_fields), config(scan) {}
 
     const SimilarityScan *const config;
 
@@ -215,7 +215,7 @@ class SimilarityFold final : public FoldOf<Similarities> {
     void add_records(const Similarities &records, Samples samples, State &state) const override {
         for (std::int64_t sample = samples.begin; sample < samples.end; ++sample) {
             if (!std::isnan(records.values[sample])) {
-                fields.add(state, 0, records.values[sample], records.weights, sample);
+                ssim_fields.add(state, 0, records.values[sample], records.weights, sample);
             }
         }
     }
@@ -227,7 +227,7 @@ class Ssim final : public Metric {
         : Metric(source, builder.fold<SimilarityFold>(&source)), selection_(&source.config.selection) {}
 
     void compute(const State &state, Exchange & /*exchange*/, Report &report) const override {
-        const double mean = fields.mean(state, 0, selection_->weighted());
+        const double mean = ssim_fields.mean(state, 0, selection_->weighted());
         std::isnan(mean) ? report.undefined("no image was counted") : report.scalar(mean);
     }
 

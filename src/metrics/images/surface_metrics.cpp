@@ -14,7 +14,7 @@ using Kind = SurfaceMeasure::Kind;
 constexpr struct SurfaceFields : ImageMeanFields {
     CountField missing = count("missing"); ///< By class: the samples that have it in just one of their two masks.
     CountField blank = count("blank");     ///< The samples that have none of the classes in either.
-} fields;
+} surface_fields;
 
 /// What a class counts as that only the target has, or only the prediction.
 struct MissingRule {
@@ -43,7 +43,7 @@ class SurfaceFold final : public FoldOf<MeasuredClasses> {
         bool operator==(const Config &) const = default;
     };
 
-    explicit SurfaceFold(Config chosen) : FoldOf(fields), config(chosen) {}
+    explicit SurfaceFold(Config chosen) : FoldOf(surface_fields), config(chosen) {}
     [[nodiscard]] std::size_t elements() const override {
         return std::max<std::size_t>(config.scan->decisions().classes(), 1);
     }
@@ -73,22 +73,22 @@ class SurfaceFold final : public FoldOf<MeasuredClasses> {
             is_blank = false;
             double value = records.values[at * measures.size() + config.measure];
             if (is_missing) {
-                ++state.count(fields.missing, number);
+                ++state.count(surface_fields.missing, number);
                 if (choice == MissingRule::Choice::skip) {
                     continue;
                 }
                 value = choice == MissingRule::Choice::diagonal ? records.diagonals[sample] : config.missing.value;
             }
             if (config.by_class) {
-                fields.add(state, number, value, records.weights, sample);
+                surface_fields.add(state, number, value, records.weights, sample);
             }
             total += value;
             ++classes;
         }
         if (is_blank) {
-            ++state.count(fields.blank);
+            ++state.count(surface_fields.blank);
         } else if (!config.by_class && classes != 0) {
-            fields.add(state, 0, total / classes, records.weights, sample);
+            surface_fields.add(state, 0, total / classes, records.weights, sample);
         }
     }
 };
@@ -105,8 +105,8 @@ class SurfaceMetric final : public Metric {
         std::vector<double> support(count);
         std::vector<std::int64_t> undefined;
         for (std::size_t at = 0; at < count; ++at) {
-            means[at] = fields.mean(state, at, weighted);
-            support[at] = state.mass(fields.images, at, weighted).value();
+            means[at] = surface_fields.mean(state, at, weighted);
+            support[at] = state.mass(surface_fields.images, at, weighted).value();
             if (std::isnan(means[at])) {
                 undefined.push_back(static_cast<std::int64_t>(at));
             }
@@ -118,7 +118,7 @@ class SurfaceMetric final : public Metric {
         } else {
             report.scalar(means[0]);
         }
-        const std::int64_t blank = state.count(fields.blank);
+        const std::int64_t blank = state.count(surface_fields.blank);
         if (!config_->by_class && blank != 0) {
             report.warn(counted(blank, "sample has", "samples have"),
                         " none of the classes in either the target or the ",
@@ -136,9 +136,9 @@ class SurfaceMetric final : public Metric {
         if (choice != MissingRule::Choice::infinity && choice != MissingRule::Choice::skip) {
             return;
         }
-        const std::vector<std::size_t> classes = state.elements(fields.missing);
+        const std::vector<std::size_t> classes = state.elements(surface_fields.missing);
         const auto name_at = [&](std::size_t at) {
-            return cat(classes[at], " (in ", counted(state.count(fields.missing, classes[at]), "sample"), ')');
+            return cat(classes[at], " (in ", counted(state.count(surface_fields.missing, classes[at]), "sample"), ')');
         };
         if (!classes.empty()) {
             report.warn("only one of target and prediction has ",

@@ -9,12 +9,12 @@
 namespace ddpeval {
 namespace {
 
-constexpr std::int64_t longest_order = 16;
+constexpr std::int64_t longest_bleu_order = 16;
 
 /// A sample's counts. Those of n-grams follow in pairs, from n = 1.
 constexpr std::size_t reference_length = 0;
-constexpr std::size_t predicted(std::size_t order) { return 2 * order - 1; }
-constexpr std::size_t matched(std::size_t order) { return 2 * order; }
+constexpr std::size_t predicted_ngrams(std::size_t order) { return 2 * order - 1; }
+constexpr std::size_t matched_ngrams(std::size_t order) { return 2 * order; }
 
 class NgramCounter final : public SequenceCounter {
   public:
@@ -27,8 +27,8 @@ class NgramCounter final : public SequenceCounter {
             if (order > 1) {
                 ngrams_.lengthen();
             }
-            counts[predicted(order)] = ngrams_in(prediction, order);
-            counts[matched(order)] = ngrams_.matches_in_any();
+            counts[predicted_ngrams(order)] = ngrams_in(prediction, order);
+            counts[matched_ngrams(order)] = ngrams_.matches_in_any();
         }
     }
 
@@ -60,7 +60,7 @@ class NgramScan final : public SequenceScan {
     };
 
     NgramScan(MetricBuilder &builder, const Config &chosen)
-        : SequenceScan(builder, chosen.sequences, matched(chosen.max_order) + 1), config(chosen) {}
+        : SequenceScan(builder, chosen.sequences, matched_ngrams(chosen.max_order) + 1), config(chosen) {}
     const Config config;
 
   private:
@@ -80,7 +80,7 @@ class Bleu final : public Metric {
           sentence_(builder.per_sample) {}
 
     void compute(const State &state, Exchange & /*exchange*/, Report &report) const override {
-        const Exact length = SequenceFold::total(state, predicted(1));
+        const Exact length = SequenceFold::total(state, predicted_ngrams(1));
         const Exact wanted = SequenceFold::total(state, reference_length);
         if (wanted.is_zero()) {
             report.undefined("no target has a token");
@@ -98,8 +98,8 @@ class Bleu final : public Metric {
         double orders = 0;
         double stand_in = 1;
         for (std::size_t order = 1; order <= max_order_; ++order) {
-            const Exact all = SequenceFold::total(state, predicted(order));
-            Exact right = SequenceFold::total(state, matched(order));
+            const Exact all = SequenceFold::total(state, predicted_ngrams(order));
+            Exact right = SequenceFold::total(state, matched_ngrams(order));
             if (order > 1 && all.is_zero() && sentence_) {
                 break;
             }
@@ -125,7 +125,7 @@ class Bleu final : public Metric {
 std::unique_ptr<Metric> make_bleu(MetricBuilder &builder) {
     const NgramScan::Config config{
         .sequences = SequenceOptions::of_tokens(builder, append_words, append_13a_tokens).with_references(builder),
-        .max_order = static_cast<std::size_t>(*builder.options.integer("max_order", 1, longest_order, 4))};
+        .max_order = static_cast<std::size_t>(*builder.options.integer("max_order", 1, longest_bleu_order, 4))};
     return std::make_unique<Bleu>(builder, builder.scan<NgramScan>(config));
 }
 

@@ -8,10 +8,10 @@
 namespace ddpeval {
 namespace {
 
-constexpr std::int64_t longest_order = 16;
+constexpr std::int64_t longest_chrf_order = 16;
 
 /// A sample has these counts for each order of characters, and then for each of words.
-enum Count : std::uint8_t { predicted, wanted, matched, counts_per_order };
+enum NgramCount : std::uint8_t { predicted, wanted, matched, counts_per_order };
 
 struct Definition {
     [[nodiscard]] std::size_t orders() const { return char_order + word_order; }
@@ -161,8 +161,8 @@ class Chrf final : public Metric {
 std::unique_ptr<Metric> make_chrf(MetricBuilder &builder) {
     Options &options = builder.options;
     const Definition definition{
-        .char_order = static_cast<std::size_t>(*options.integer("char_order", 1, longest_order, 6)),
-        .word_order = static_cast<std::size_t>(*options.integer("word_order", 0, longest_order, 0)),
+        .char_order = static_cast<std::size_t>(*options.integer("char_order", 1, longest_chrf_order, 6)),
+        .word_order = static_cast<std::size_t>(*options.integer("word_order", 0, longest_chrf_order, 0)),
         .beta = *options.number("beta", 0, 1e6, 2)};
     const auto split = definition.word_order != 0 ? append_characters_and_words : append_printed_characters;
     const ChrfScan::Config config{SequenceOptions::of_text(builder, split).with_references(builder), definition};

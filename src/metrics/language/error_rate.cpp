@@ -87,7 +87,7 @@ class EditDistance {
     std::size_t unreported_steps_ = 0;
 };
 
-enum Count : std::uint8_t { edits, target_tokens, fields };
+enum EditCount : std::uint8_t { edits, target_tokens, edit_counts };
 
 class EditCounter final : public SequenceCounter {
   public:
@@ -106,7 +106,7 @@ class EditCounter final : public SequenceCounter {
 class EditScan final : public SequenceScan {
   public:
     EditScan(MetricBuilder &builder, const SequenceOptions &options)
-        : SequenceScan(builder, options, fields), config(options) {}
+        : SequenceScan(builder, options, edit_counts), config(options) {}
     const SequenceOptions config;
 
   private:

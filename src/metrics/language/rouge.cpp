@@ -10,11 +10,11 @@
 namespace ddpeval {
 namespace {
 
-constexpr std::array<std::string_view, 3> parts{"1", "2", "l"};
+constexpr std::array<std::string_view, 3> rouge_parts{"1", "2", "l"};
 
 /// A sample's counts. Each part's F1 is its `matched`, twice over, as a share of its `compared`.
 constexpr std::size_t is_counted = 0;
-constexpr std::size_t matched(std::size_t part) { return 2 * part + 1; }
+constexpr std::size_t matched_in(std::size_t part) { return 2 * part + 1; }
 constexpr std::size_t compared(std::size_t part) { return 2 * part + 2; }
 
 /// The length of the longest common subsequence, by the bit vectors of Crochemore, Iliopoulos, Pinzon and Reid (2001):
@@ -74,8 +74,8 @@ class RougeCounter final : public SequenceCounter {
         counts[is_counted] = 1;
         const auto offer = [&](std::size_t part, std::int64_t matches, Tokens target, std::size_t order) {
             const std::int64_t both = ngrams_in(prediction, order) + ngrams_in(target, order);
-            if (matches * std::max<std::int64_t>(counts[compared(part)], 1) > counts[matched(part)] * both) {
-                counts[matched(part)] = matches;
+            if (matches * std::max<std::int64_t>(counts[compared(part)], 1) > counts[matched_in(part)] * both) {
+                counts[matched_in(part)] = matches;
                 counts[compared(part)] = both;
             }
         };
@@ -108,7 +108,7 @@ class RougeScan final : public SequenceScan {
     };
 
     RougeScan(MetricBuilder &builder, const Config &chosen)
-        : SequenceScan(builder, chosen.sequences, compared(parts.size() - 1) + 1), config(chosen) {
+        : SequenceScan(builder, chosen.sequences, compared(rouge_parts.size() - 1) + 1), config(chosen) {
         if (const std::string &name = config.sequences.target.name; config.doubts_script) {
             doubt_texts(
                 Suspicion(builder, cat("like_other_script:", name),
@@ -130,13 +130,13 @@ class RougeScan final : public SequenceScan {
 constexpr struct RougeFields : Layout {
     MassField samples = mass("samples");
     SumField total = sum("total"); ///< By part: of the samples' weighted F1.
-} fields;
+} rouge_fields;
 
 class RougeFold final : public FoldOf<SequenceCounts> {
   public:
-    explicit RougeFold(const RougeScan *scan) : FoldOf(fields), config(scan) {}
+    explicit RougeFold(const RougeScan *scan) : FoldOf(rouge_fields), config(scan) {}
 
-    [[nodiscard]] std::size_t elements() const override { return parts.size(); }
+    [[nodiscard]] std::size_t elements() const override { return rouge_parts.size(); }
 
     const RougeScan *const config;
 
@@ -146,13 +146,13 @@ class RougeFold final : public FoldOf<SequenceCounts> {
             const std::span<const std::int64_t> counts = records.of(sample);
             const double weight = records.weights.empty() ? 1 : records.weights[sample];
             if (records.weights.empty()) {
-                state.count(fields.samples.items) += counts[is_counted];
+                state.count(rouge_fields.samples.items) += counts[is_counted];
             } else {
-                state.sum(fields.samples.weight).add_product(weight, static_cast<double>(counts[is_counted]));
+                state.sum(rouge_fields.samples.weight).add_product(weight, static_cast<double>(counts[is_counted]));
             }
-            for (std::size_t part = 0; part < parts.size(); ++part) {
-                if (const auto twice = static_cast<double>(2 * counts[matched(part)]); twice != 0) {
-                    state.sum(fields.total, part)
+            for (std::size_t part = 0; part < rouge_parts.size(); ++part) {
+                if (const auto twice = static_cast<double>(2 * counts[matched_in(part)]); twice != 0) {
+                    state.sum(rouge_fields.total, part)
                         .add_product(twice / static_cast<double>(counts[compared(part)]), weight);
                 }
             }
@@ -165,9 +165,9 @@ class Rouge final : public Metric {
     Rouge(MetricBuilder &builder, RougeScan &source) : Metric(source, builder.fold<RougeFold>(&source)) {}
 
     void compute(const State &state, Exchange & /*exchange*/, Report &report) const override {
-        const Exact samples = state.mass(fields.samples);
-        for (std::size_t part = 0; part < parts.size(); ++part) {
-            report.scalar(ratio(state.sum(fields.total, part), samples), parts[part]);
+        const Exact samples = state.mass(rouge_fields.samples);
+        for (std::size_t part = 0; part < rouge_parts.size(); ++part) {
+            report.scalar(ratio(state.sum(rouge_fields.total, part), samples), rouge_parts[part]);
         }
         if (samples.is_zero()) {
             report.warn("undefined (NaN), because no sample was counted");

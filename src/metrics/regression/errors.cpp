@@ -15,7 +15,7 @@ constexpr struct ErrorFields : Layout {
     SumField errors = sum("errors"); ///< Weighted.
     /// Of all columns: the targets that are too small to divide by.
     CountField small_targets = count("small_targets");
-} fields;
+} error_fields;
 
 class ErrorFold final : public FoldOf<Values>, public DeviceFold {
   public:
@@ -26,7 +26,7 @@ class ErrorFold final : public FoldOf<Values>, public DeviceFold {
         bool operator==(const Config &) const = default;
     };
 
-    explicit ErrorFold(Config chosen) : FoldOf(fields), config(chosen) {}
+    explicit ErrorFold(Config chosen) : FoldOf(error_fields), config(chosen) {}
 
     [[nodiscard]] std::size_t elements() const override { return config.scan->columns(); }
 
@@ -35,27 +35,27 @@ class ErrorFold final : public FoldOf<Values>, public DeviceFold {
   private:
     [[nodiscard]] std::vector<Total> totals() const override {
         using namespace cuda;
-        const Total items{fields.items, {.by = By::column}};
+        const Total items{error_fields.items, {.by = By::column}};
         switch (config.kind) {
         case ErrorKind::squared:
-            return {items, {fields.errors, {.term = Term::squared_error, .by = By::column}}};
+            return {items, {error_fields.errors, {.term = Term::squared_error, .by = By::column}}};
         case ErrorKind::absolute:
-            return {items, {fields.errors, {.term = Term::absolute_error, .by = By::column}}};
+            return {items, {error_fields.errors, {.term = Term::absolute_error, .by = By::column}}};
         case ErrorKind::relative:
             return {items,
-                    {fields.errors, {.term = Term::relative_error, .by = By::column}},
-                    {fields.small_targets, {.term = Term::small_target}}};
+                    {error_fields.errors, {.term = Term::relative_error, .by = By::column}},
+                    {error_fields.small_targets, {.term = Term::small_target}}};
         }
         return {};
     }
 
     void add_records(const Values &records, Samples samples, State &state) const override {
         records.for_each_block(samples, [&](const ColumnBlock &block) {
-            if (const std::int64_t small = add_errors(state.sum(fields.errors, block.column), config.kind, block.values,
-                                                      block.targets, block.weights)) {
-                state.count(fields.small_targets) += small;
+            if (const std::int64_t small = add_errors(state.sum(error_fields.errors, block.column), config.kind,
+                                                      block.values, block.targets, block.weights)) {
+                state.count(error_fields.small_targets) += small;
             }
-            block.add_mass(state, fields.items);
+            block.add_mass(state, error_fields.items);
         });
     }
 
@@ -68,7 +68,7 @@ class ErrorFold final : public FoldOf<Values>, public DeviceFold {
         for (std::size_t i = 0; i < errors.size(); ++i) {
             errors[i] = std::fabs(records.values[samples.begin + i] - records.targets[samples.begin + i]);
         }
-        add_to_bucket_sums(states, samples, fields.items.items, fields.errors, errors,
+        add_to_bucket_sums(states, samples, error_fields.items.items, error_fields.errors, errors,
                            std::span(errors).first(config.kind == ErrorKind::squared ? errors.size() : 0));
         return true;
     }
@@ -84,13 +84,13 @@ template <class Finish> class MeanError final : public Metric {
     void compute(const State &state, Exchange &exchange, Report &report) const override {
         std::vector<ColumnValue> columns = room_for_columns(*choice_.scan, exchange.budget());
         for (std::size_t column = 0; column < choice_.scan->columns(); ++column) {
-            const Exact mass = state.mass(fields.items, column);
-            columns.push_back({finish_(ratio(state.sum(fields.errors, column), mass)), mass, no_items});
+            const Exact mass = state.mass(error_fields.items, column);
+            columns.push_back({finish_(ratio(state.sum(error_fields.errors, column), mass)), mass, no_items});
         }
         report_columns(columns, choice_.average, report);
-        if (state.count(fields.small_targets) != 0) {
+        if (state.count(error_fields.small_targets) != 0) {
             report.warn("errors are divided by ", least_target, " for ",
-                        counted(state.count(fields.small_targets), "target"),
+                        counted(state.count(error_fields.small_targets), "target"),
                         " of zero or nearly; mask those, or use mae");
         }
     }

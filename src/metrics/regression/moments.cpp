@@ -12,18 +12,18 @@ namespace {
 constexpr std::string_view equal_targets = "the targets are all equal";
 
 /// By column: weighted sums, of p for prediction and t for target.
-constexpr struct MomentFields : Layout {
+constexpr struct PairMomentFields : Layout {
     MassField items = mass("items");
     SumField of_p = sum("predictions");
     SumField of_t = sum("targets");
     SumField of_pp = sum("prediction_squares");
     SumField of_tt = sum("target_squares");
     SumField of_pt = sum("products");
-} fields;
+} pair_fields;
 
 class MomentFold final : public FoldOf<Values>, public DeviceFold {
   public:
-    explicit MomentFold(const PairScan *scan) : FoldOf(fields), config(scan) {}
+    explicit MomentFold(const PairScan *scan) : FoldOf(pair_fields), config(scan) {}
 
     [[nodiscard]] std::size_t elements() const override { return config->columns(); }
 
@@ -33,23 +33,23 @@ class MomentFold final : public FoldOf<Values>, public DeviceFold {
     [[nodiscard]] std::vector<Total> totals() const override {
         using namespace cuda;
         const auto of = [](Term term) { return Quantity{.term = term, .by = By::column}; };
-        return {{fields.items, of(Term::one)},
-                {fields.of_p, of(Term::value)},
-                {fields.of_t, of(Term::target)},
-                {fields.of_pp, of(Term::value_squared)},
-                {fields.of_tt, of(Term::target_squared)},
-                {fields.of_pt, of(Term::product)}};
+        return {{pair_fields.items, of(Term::one)},
+                {pair_fields.of_p, of(Term::value)},
+                {pair_fields.of_t, of(Term::target)},
+                {pair_fields.of_pp, of(Term::value_squared)},
+                {pair_fields.of_tt, of(Term::target_squared)},
+                {pair_fields.of_pt, of(Term::product)}};
     }
 
     void add_records(const Values &records, Samples samples, State &state) const override {
         records.for_each_block(samples, [&](const ColumnBlock &block) {
             const auto sum = [&](SumField moment) -> Exact & { return state.sum(moment, block.column); };
-            add_products(sum(fields.of_pt), block.values, block.targets, block.weights);
-            add_products(sum(fields.of_tt), block.targets, block.targets, block.weights);
-            add_products(sum(fields.of_pp), block.values, block.values, block.weights);
-            add_values(sum(fields.of_t), block.targets, block.weights);
-            add_values(sum(fields.of_p), block.values, block.weights);
-            block.add_mass(state, fields.items);
+            add_products(sum(pair_fields.of_pt), block.values, block.targets, block.weights);
+            add_products(sum(pair_fields.of_tt), block.targets, block.targets, block.weights);
+            add_products(sum(pair_fields.of_pp), block.values, block.values, block.weights);
+            add_values(sum(pair_fields.of_t), block.targets, block.weights);
+            add_values(sum(pair_fields.of_p), block.values, block.weights);
+            block.add_mass(state, pair_fields.items);
         });
     }
 };
@@ -72,10 +72,11 @@ class MomentMetric final : public Metric {
   private:
     [[nodiscard]] ColumnValue value_of(const State &state, std::size_t column) const {
         const auto sum = [&](SumField moment) -> const Exact & { return state.sum(moment, column); };
-        const Exact mass = state.mass(fields.items, column);
-        const Spread spread{.predictions = mass * sum(fields.of_pp) - sum(fields.of_p) * sum(fields.of_p),
-                            .targets = mass * sum(fields.of_tt) - sum(fields.of_t) * sum(fields.of_t),
-                            .both = mass * sum(fields.of_pt) - sum(fields.of_p) * sum(fields.of_t)};
+        const Exact mass = state.mass(pair_fields.items, column);
+        const Spread spread{.predictions =
+                                mass * sum(pair_fields.of_pp) - sum(pair_fields.of_p) * sum(pair_fields.of_p),
+                            .targets = mass * sum(pair_fields.of_tt) - sum(pair_fields.of_t) * sum(pair_fields.of_t),
+                            .both = mass * sum(pair_fields.of_pt) - sum(pair_fields.of_p) * sum(pair_fields.of_t)};
         if (fit_ == Fit::pearson) {
             return spread.correlation(mass);
         }
@@ -85,7 +86,7 @@ class MomentMetric final : public Metric {
         // The targets' spread less the residuals'. Only r2 also charges for a residual mean other than zero.
         Exact explained = spread.both + spread.both - spread.predictions;
         if (fit_ == Fit::r2) {
-            const Exact bias = sum(fields.of_p) - sum(fields.of_t);
+            const Exact bias = sum(pair_fields.of_p) - sum(pair_fields.of_t);
             explained -= bias * bias;
         }
         const bool by_variance = choice_.average == ColumnAverage::variance_weighted;

@@ -5,13 +5,13 @@
 namespace ddpeval {
 namespace {
 
-std::string complaint() { return cat("but must be finite; ", mask_only_padding); }
+std::string pair_complaint() { return cat("but must be finite; ", mask_only_padding); }
 
 /// In row-major order, which axes of length one don't change.
 Numbers finite_values(const Batch &batch, const Input &input, std::span<const std::uint8_t> keep, bool wide) {
     Numbers values(batch.field(input).tensor, keep, wide);
     if (const std::size_t bad = values.find_refused([](double) { return true; }); bad < values.size()) {
-        batch.bad_element(input, static_cast<std::int64_t>(bad), complaint());
+        batch.bad_element(input, static_cast<std::int64_t>(bad), pair_complaint());
     }
     return values;
 }
@@ -80,7 +80,7 @@ std::optional<DeviceScan::Offer> PairScan::offer(const Batch &batch, const Deman
                          config.selection,
                          {cuda::Legal::finite, false, 0},
                          std::bind_front(&PairScan::lay_out, this),
-                         complaint()});
+                         pair_complaint()});
 }
 
 std::unique_ptr<Records> PairScan::read(const Batch &batch) {

@@ -19,7 +19,7 @@ constexpr struct PlaceFields : Layout {
     SumField of_predictions = sum("prediction_squares", Role::derived);
     SumField of_targets = sum("target_squares", Role::derived);
     SumField of_both = sum("products", Role::derived);
-} fields;
+} place_fields;
 
 /// Some rows of a tie of `size`, which comes after `before` of a column's `items`. They get twice the tie's mean place,
 /// counted from the column's middle: a whole number, and the column's sum is zero.
@@ -58,16 +58,16 @@ class Placing {
             share_out();
         }
         const auto previous = static_cast<std::size_t>(exchange_->rank() - 1);
-        for (const std::size_t column : state_->elements(fields.pairs)) {
+        for (const std::size_t column : state_->elements(place_fields.pairs)) {
             const std::int64_t before =
                 previous < ties_.size() && ties_[previous].column == column ? ties_[previous].end() : 0;
-            sort_and_place(rows_of(column), before, state_->count(fields.items, column));
+            sort_and_place(rows_of(column), before, state_->count(place_fields.items, column));
         }
         for (std::size_t i = 0; i < ties_.size(); ++i) {
             place_tie(tied_rows_[i].as<KeyValue>(), ties_[i].before, ties_[i].size,
-                      state_->count(fields.items, ties_[i].column));
+                      state_->count(place_fields.items, ties_[i].column));
             exchange_->budget().take(tied_rows_[i].bytes());
-            state_->list(fields.pairs, ties_[i].column).append<KeyValue>(tied_rows_[i].as<KeyValue>());
+            state_->list(place_fields.pairs, ties_[i].column).append<KeyValue>(tied_rows_[i].as<KeyValue>());
         }
     }
 
@@ -82,14 +82,14 @@ class Placing {
     };
 
     [[nodiscard]] std::span<KeyValue> rows_of(std::size_t column) const {
-        return state_->list(fields.pairs, column).as<KeyValue>();
+        return state_->list(place_fields.pairs, column).as<KeyValue>();
     }
 
     /// Leaves this rank's range in the state. The rows that tie with a splitter stay on their ranks, aside.
     void share_out() {
         tied_rows_.resize(exchange_->size());
         const Array<Splitter> splitters =
-            partition_by_key<KeyValue>(*state_, {.field = fields.pairs}, *exchange_,
+            partition_by_key<KeyValue>(*state_, {.field = place_fields.pairs}, *exchange_,
                                        [&](std::size_t splitter, std::size_t /*list*/, std::span<const KeyValue> rows) {
                                            tied_rows_[splitter].append(rows);
                                        });
@@ -117,9 +117,9 @@ class Placing {
 };
 
 /// Holds a sum of products of places for up to 2^42 rows.
-using Wide = __int128_t;
+using SignedWide = __int128_t;
 
-void add_wide(Wide value, Exact &total) {
+void add_wide(SignedWide value, Exact &total) {
     constexpr std::int64_t base = std::int64_t{1} << 48U;
     for (double unit = 1; value != 0; value /= base) {
         total.add_product(static_cast<double>(value % base), unit);
@@ -129,30 +129,30 @@ void add_wide(Wide value, Exact &total) {
 
 class PlaceFold final : public FoldOf<Values> {
   public:
-    explicit PlaceFold(const PairScan *scan) : FoldOf(fields), config(scan) {}
+    explicit PlaceFold(const PairScan *scan) : FoldOf(place_fields), config(scan) {}
 
     void settle(State &state, Exchange &exchange) const override {
-        for (const std::size_t column : state.elements(fields.pairs)) {
-            state.count(fields.items, column) = std::ssize(state.list(fields.pairs, column).as<KeyValue>());
+        for (const std::size_t column : state.elements(place_fields.pairs)) {
+            state.count(place_fields.items, column) = std::ssize(state.list(place_fields.pairs, column).as<KeyValue>());
         }
         exchange.sum(state);
         Placing(state, exchange).run();
         Placing(state, exchange).run();
         State totals;
-        for (const std::size_t column : state.elements(fields.pairs)) {
-            Wide predictions = 0;
-            Wide targets = 0;
-            Wide both = 0;
-            for (const KeyValue &row : state.list(fields.pairs, column).as<KeyValue>()) {
+        for (const std::size_t column : state.elements(place_fields.pairs)) {
+            SignedWide predictions = 0;
+            SignedWide targets = 0;
+            SignedWide both = 0;
+            for (const KeyValue &row : state.list(place_fields.pairs, column).as<KeyValue>()) {
                 const auto prediction = static_cast<std::int64_t>(row.key);
                 const auto target = static_cast<std::int64_t>(row.value);
-                both += Wide{prediction} * target;
-                predictions += Wide{prediction} * prediction;
-                targets += Wide{target} * target;
+                both += SignedWide{prediction} * target;
+                predictions += SignedWide{prediction} * prediction;
+                targets += SignedWide{target} * target;
             }
-            add_wide(both, totals.sum(fields.of_both, column));
-            add_wide(targets, totals.sum(fields.of_targets, column));
-            add_wide(predictions, totals.sum(fields.of_predictions, column));
+            add_wide(both, totals.sum(place_fields.of_both, column));
+            add_wide(targets, totals.sum(place_fields.of_targets, column));
+            add_wide(predictions, totals.sum(place_fields.of_predictions, column));
         }
         exchange.sum(totals);
         state.sums = std::move(totals.sums);
@@ -160,8 +160,9 @@ class PlaceFold final : public FoldOf<Values> {
 
     [[nodiscard]] std::size_t elements() const override { return config->columns(); }
     [[nodiscard]] bool rows_are_valid(const State &state) const override {
-        return state.all_rows<KeyValue>(
-            fields.pairs, [](const KeyValue &row) { return is_key_of_number(row.key) && is_key_of_number(row.value); });
+        return state.all_rows<KeyValue>(place_fields.pairs, [](const KeyValue &row) {
+            return is_key_of_number(row.key) && is_key_of_number(row.value);
+        });
     }
 
     const PairScan *const config;
@@ -169,7 +170,7 @@ class PlaceFold final : public FoldOf<Values> {
   private:
     void add_records(const Values &records, Samples samples, State &state) const override {
         records.for_each_block(samples, [&](const ColumnBlock &block) {
-            auto *rows = state.list(fields.pairs, block.column).extend<KeyValue>(block.kept());
+            auto *rows = state.list(place_fields.pairs, block.column).extend<KeyValue>(block.kept());
             for (std::size_t i = 0; i < block.targets.size(); ++i) {
                 if (block.keep.empty() || block.keep[i] != 0) {
                     *rows++ = {.value = key_of(block.targets[i]), .key = key_of(block.values[i])};
@@ -187,10 +188,10 @@ class Spearman final : public Metric {
     void compute(const State &state, Exchange &exchange, Report &report) const override {
         std::vector<ColumnValue> columns = room_for_columns(*choice_.scan, exchange.budget());
         for (std::size_t column = 0; column < choice_.scan->columns(); ++column) {
-            const Spread spread{.predictions = state.sum(fields.of_predictions, column),
-                                .targets = state.sum(fields.of_targets, column),
-                                .both = state.sum(fields.of_both, column)};
-            columns.push_back(spread.correlation(Exact(state.count(fields.items, column))));
+            const Spread spread{.predictions = state.sum(place_fields.of_predictions, column),
+                                .targets = state.sum(place_fields.of_targets, column),
+                                .both = state.sum(place_fields.of_both, column)};
+            columns.push_back(spread.correlation(Exact(state.count(place_fields.items, column))));
         }
         report_columns(columns, choice_.average, report);
     }

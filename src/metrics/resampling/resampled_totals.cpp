@@ -5,7 +5,7 @@
 namespace ddpeval {
 namespace {
 
-constexpr std::size_t block = Multiplicities::block;
+constexpr std::size_t resample_block = Multiplicities::block;
 constexpr std::int64_t digit_base = std::int64_t{1} << 32U;
 
 } // namespace
@@ -21,7 +21,7 @@ ResampledTotals::ResampledTotals(const Buckets &buckets, const Multiplicities &m
     for (const Bucket &bucket : buckets) {
         add_bucket(bucket);
     }
-    budget.check(columns_.size() * block * sizeof(double));
+    budget.check(columns_.size() * resample_block * sizeof(double));
 }
 
 void ResampledTotals::add_bucket(const Bucket &bucket) {
@@ -45,14 +45,14 @@ void ResampledTotals::compute_block(std::size_t first) {
     first_ = first;
     sums_.clear();
     for (const Column &column : columns_) {
-        const std::span sums(sums_.extend(block), block);
+        const std::span sums(sums_.extend(resample_block), resample_block);
         std::ranges::fill(sums, 0);
         if (column.key.part != Part::not_finite) {
             multiplicities_->add(column.terms, sums, first);
             continue;
         }
         for (const BucketTerm &term : column.terms) {
-            for (std::size_t at = 0; at < block; ++at) {
+            for (std::size_t at = 0; at < resample_block; ++at) {
                 sums[at] += multiplicities_->of(term.bucket)[first + at] != 0 ? term.value : 0;
             }
         }
@@ -60,7 +60,7 @@ void ResampledTotals::compute_block(std::size_t first) {
 }
 
 const State &ResampledTotals::of(std::size_t resample) {
-    if (const std::size_t first = resample / block * block; first != first_) {
+    if (const std::size_t first = resample / resample_block * resample_block; first != first_) {
         compute_block(first);
     }
     state_.sums.clear();
@@ -69,9 +69,9 @@ const State &ResampledTotals::of(std::size_t resample) {
             state_.count(column.key.index) = 0;
         }
     }
-    std::size_t at = resample % block;
+    std::size_t at = resample % resample_block;
     for (const auto &[place, terms] : columns_) {
-        const double sum = sums_[std::exchange(at, at + block)];
+        const double sum = sums_[std::exchange(at, at + resample_block)];
         if (place.part == Part::not_finite) {
             state_.sum(place.index).add(sum);
         } else if (place.part == Part::sum) {

@@ -10,7 +10,7 @@ namespace {
 /// By column. Nothing saves them, so one field serves both types.
 constexpr struct TaggedFields : Layout {
     RowsField tagged = rows<std::byte>("tagged", Role::derived);
-} fields;
+} tagged_fields;
 
 constexpr std::size_t kinds = Tagged<KeyValue>::kinds;
 
@@ -27,11 +27,11 @@ Array<BucketTerm> terms_of(const State &masses, std::size_t column, std::size_t 
 } // namespace
 
 template <class Row> Row *TaggedRows<Row>::extend(std::size_t column, std::size_t count) {
-    return lists_.list(fields.tagged, column).extend<Row>(count);
+    return lists_.list(tagged_fields.tagged, column).extend<Row>(count);
 }
 
 template <class Row> std::span<const Row> TaggedRows<Row>::rows(std::size_t column) const {
-    return lists_.list(fields.tagged, column).as<Row>();
+    return lists_.list(tagged_fields.tagged, column).as<Row>();
 }
 
 template <class Row> Array<BucketTerm> TaggedRows<Row>::total(std::size_t column, std::size_t label) const {
@@ -44,7 +44,7 @@ template <class Row> Array<BucketTerm> TaggedRows<Row>::lower(std::size_t column
 
 template <class Row> State TaggedRows<Row>::masses_here() const {
     State masses;
-    for (const std::size_t column : lists_.elements(fields.tagged)) {
+    for (const std::size_t column : lists_.elements(tagged_fields.tagged)) {
         std::array<std::int64_t, kinds> own{};
         for (const Row row : rows(column)) {
             own[Tagged<Row>::kind(row)] += Tagged<Row>::mass(row);
@@ -63,8 +63,8 @@ template <class Row> void TaggedRows<Row>::share_out(Exchange &exchange) {
     using Tags = Tagged<Row>;
     State ties;
     const Array<Splitter> splitters =
-        partition_by_key<Row>(lists_, {.field = fields.tagged, .payload = Tags::is_wide ? 0 : UINT32_MAX}, exchange,
-                              [&](std::size_t splitter, std::size_t /*list*/, std::span<Row> tied) {
+        partition_by_key<Row>(lists_, {.field = tagged_fields.tagged, .payload = Tags::is_wide ? 0 : UINT32_MAX},
+                              exchange, [&](std::size_t splitter, std::size_t /*list*/, std::span<Row> tied) {
                                   for (const Row row : tied) {
                                       ties.count(splitter * kinds + Tags::kind(row)) += Tags::mass(row);
                                   }
@@ -87,8 +87,9 @@ template <class Row> void TaggedRows<Row>::sort(Exchange &exchange) {
     if (exchange.size() > 1) {
         share_out(exchange);
     }
-    for (const std::size_t column : lists_.elements(fields.tagged)) {
-        if constexpr (const std::span<Row> own = lists_.list(fields.tagged, column).as<Row>(); Tagged<Row>::is_wide) {
+    for (const std::size_t column : lists_.elements(tagged_fields.tagged)) {
+        if constexpr (const std::span<Row> own = lists_.list(tagged_fields.tagged, column).as<Row>();
+                      Tagged<Row>::is_wide) {
             sort_keys(own);
         } else {
             sort_by_upper_half(own);

@@ -20,12 +20,12 @@ constexpr struct TotalFields : Layout {
     // By rank.
     CountField samples = count("samples");
     CountField uncertain = count("uncertain");
-} fields;
+} total_fields;
 
 IdRange range_in(const State &totals) {
-    return {.least = ~totals.maximum(fields.least_id),
-            .greatest = totals.maximum(fields.greatest_id),
-            .claims = totals.count(fields.claims)};
+    return {.least = ~totals.maximum(total_fields.least_id),
+            .greatest = totals.maximum(total_fields.greatest_id),
+            .claims = totals.count(total_fields.claims)};
 }
 
 Buffer merge_bits(const Buffer &lower, const Buffer &higher) {
@@ -73,11 +73,11 @@ class Settlement {
           range_(range_in(totals_)) {}
 
     SettledCoverage run() {
-        if (const std::string fault = padding_fault(total(fields.padding), rules_->dataset, rules_->ranks);
+        if (const std::string fault = padding_fault(total(total_fields.padding), rules_->dataset, rules_->ranks);
             !fault.empty()) {
             fail_everywhere(DDPEVAL_BAD_COVERAGE, fault);
         }
-        if (total(fields.loads) != 0) {
+        if (total(total_fields.loads) != 0) {
             check_origins();
         }
         SettledCoverage settled;
@@ -85,9 +85,9 @@ class Settlement {
             settled.dropped = drop_copies();
         }
         Coverage &coverage = settled.coverage;
-        coverage.duplicates = total(fields.padding) + total(fields.dropped);
+        coverage.duplicates = total(total_fields.padding) + total(total_fields.dropped);
         for (int rank = 0; rank < exchange_->size(); ++rank) {
-            coverage.samples += coverage.per_rank.emplace_back(total(fields.samples, rank));
+            coverage.samples += coverage.per_rank.emplace_back(total(total_fields.samples, rank));
         }
         coverage.checked = rules_->dataset.size.has_value();
         if (rules_->dataset.size) {
@@ -101,7 +101,7 @@ class Settlement {
 
     /// The positions of one job's ranks can't collide, unless some of them wait.
     [[nodiscard]] bool compares_ids() const {
-        return total(fields.waiting) != 0 || (total(fields.loads) != 0 && range_.claims != 0);
+        return total(total_fields.waiting) != 0 || (total(total_fields.loads) != 0 && range_.claims != 0);
     }
 
     void check_origins() const {
@@ -120,9 +120,9 @@ class Settlement {
         Duplicates found = find_duplicates(log_->ids, contested, rules_->check, *exchange_);
         report(found);
         State change;
-        change.count(fields.dropped) = found.copies;
-        change.count(fields.samples, exchange_->rank()) = -found.surplus.samples;
-        change.count(fields.uncertain, exchange_->rank()) = -found.surplus.uncertain;
+        change.count(total_fields.dropped) = found.copies;
+        change.count(total_fields.samples, exchange_->rank()) = -found.surplus.samples;
+        change.count(total_fields.uncertain, exchange_->rank()) = -found.surplus.uncertain;
         exchange_->sum(change);
         totals_.merge(change);
         return std::move(found.dropped);
@@ -180,7 +180,7 @@ class Settlement {
     void admit_uncertain(Coverage &coverage) const {
         std::int64_t uncertain = 0;
         for (int rank = 0; rank < exchange_->size(); ++rank) {
-            uncertain += total(fields.uncertain, rank);
+            uncertain += total(total_fields.uncertain, rank);
         }
         if (uncertain < coverage.missing) {
             return;
@@ -191,7 +191,7 @@ class Settlement {
                                      "checked, give a mask of whole samples the shape [B]"));
         }
         for (int rank = 0; rank < exchange_->size(); ++rank) {
-            const std::int64_t admitted = std::min(total(fields.uncertain, rank), coverage.missing);
+            const std::int64_t admitted = std::min(total(total_fields.uncertain, rank), coverage.missing);
             coverage.per_rank[rank] += admitted;
             coverage.samples += admitted;
             coverage.missing -= admitted;
@@ -211,7 +211,7 @@ class Settlement {
     }
 
     [[nodiscard]] std::string_view shortfall_cause(const Coverage &coverage) const {
-        if (total(fields.loads) != 0) {
+        if (total(total_fields.loads) != 0) {
             return "a saved state may be missing, or from before its evaluation was through";
         }
         if (!compares_ids() || coverage.duplicates < coverage.missing) {
@@ -259,15 +259,15 @@ class Settlement {
 
 State SampleLog::totals(int rank) const {
     State totals;
-    totals.count(fields.padding) = padding;
-    totals.count(fields.dropped) = loaded_padding;
-    totals.count(fields.loads) = loads;
-    totals.count(fields.waiting) = ids.waiting();
-    totals.count(fields.claims) = ids.claims();
-    totals.raise(fields.least_id, 0, ~ids.least());
-    totals.raise(fields.greatest_id, 0, ids.greatest());
-    totals.count(fields.samples, rank) = folded.samples + ids.count().samples;
-    totals.count(fields.uncertain, rank) = folded.uncertain + ids.count().uncertain;
+    totals.count(total_fields.padding) = padding;
+    totals.count(total_fields.dropped) = loaded_padding;
+    totals.count(total_fields.loads) = loads;
+    totals.count(total_fields.waiting) = ids.waiting();
+    totals.count(total_fields.claims) = ids.claims();
+    totals.raise(total_fields.least_id, 0, ~ids.least());
+    totals.raise(total_fields.greatest_id, 0, ids.greatest());
+    totals.count(total_fields.samples, rank) = folded.samples + ids.count().samples;
+    totals.count(total_fields.uncertain, rank) = folded.uncertain + ids.count().uncertain;
     return totals;
 }
 

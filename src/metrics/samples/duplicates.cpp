@@ -19,7 +19,7 @@ struct Claim {
     std::uint16_t waits; ///< Among equals, one that is folded already must win.
 };
 
-enum Outcome : std::uint8_t { won, won_further_piece, lost };
+enum ClaimOutcome : std::uint8_t { won, won_further_piece, lost };
 
 struct Findings {
     IdFinding different;
@@ -107,7 +107,9 @@ class Judge {
     static int rank_of(KeyValue row) { return static_cast<int>(row.value >> rank_shift & (limits::ranks - 1U)); }
     static std::size_t index_of(KeyValue row) { return row.value & ((std::uint64_t{1} << rank_shift) - 1); }
     [[nodiscard]] const Claim &claim_of(KeyValue row) const { return claims_[rank_of(row)].as<Claim>()[index_of(row)]; }
-    void decide(KeyValue row, Outcome outcome) { outcomes_[rank_of(row)].as<std::uint8_t>()[index_of(row)] = outcome; }
+    void decide(KeyValue row, ClaimOutcome outcome) {
+        outcomes_[rank_of(row)].as<std::uint8_t>()[index_of(row)] = outcome;
+    }
 
     [[nodiscard]] IdFinding finding(KeyValue a, KeyValue b) const {
         return {1, claim_of(a).id, std::min(rank_of(a), rank_of(b)), std::max(rank_of(a), rank_of(b))};
