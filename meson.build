@@ -2,7 +2,7 @@ project(
     'ddpeval',
     'c',
     'cpp',
-    version: '1.0.0',
+    version: '1.1.0',
     meson_version: '>=1.0.0',
     # Not Debian's lib/ARCHITECTURE: conda's CMake doesn't look there, and its pkg-config then mistakes the prefix.
     default_options: ['buildtype=release', 'b_ndebug=if-release', 'c_std=c11', 'cpp_std=c++20', 'warning_level=2', 'libdir=lib'],

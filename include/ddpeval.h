@@ -28,7 +28,7 @@ extern "C" {
 #endif
 
 #define DDPEVAL_VERSION_MAJOR 1
-#define DDPEVAL_VERSION_MINOR 0
+#define DDPEVAL_VERSION_MINOR 1
 #define DDPEVAL_VERSION_PATCH 0
 
 /* The loaded library's version, as "MAJOR.MINOR.PATCH". Static text. */
@@ -127,7 +127,8 @@ typedef struct ddpeval_named_tensor {
 typedef struct ddpeval_allocator {
     size_t size;
     /* Memory on `device` that is aligned to 256 bytes, and that work queued on `stream` from now on may use. `stream`
-     * is the caller's own, of the current call. NULL means that there is none to spare: the host then does the work. */
+     * is the caller's own, of the current call. NULL means that there is none to spare: the host then does the work.
+     * Calls on several threads call it at the same time. */
     void *(*allocate)(void *context, size_t bytes, int32_t device, void *stream);
     /* The library's own work on the memory has ended. Any thread may call it. */
     void (*release)(void *context, void *memory, size_t bytes, int32_t device);
@@ -160,7 +161,8 @@ typedef struct ddpeval_comm_config {
      * On failure it may write error->message. */
     ddpeval_status (*allgather)(void *context, const void *mine, void *all, size_t bytes, ddpeval_error *error);
     /* Asked about ten times a second while any call on this communicator waits, its creation included, and
-     * while an update compares long sequences. Anything but DDPEVAL_OK acts as ddpeval_comm_cancel. */
+     * while an update compares long sequences. Anything but DDPEVAL_OK acts as ddpeval_comm_cancel. If several
+     * threads make such calls, they may ask at the same time. */
     ddpeval_status (*interrupted)(void *context);
     void *context;            /* for both callbacks; must outlive the communicator */
     const char *secret;       /* peers must prove that they know it; default: DDPEVAL_SECRET */
@@ -177,8 +179,8 @@ ddpeval_status ddpeval_comm_create(const ddpeval_comm_config *config, ddpeval_co
  * A group is a communicator that does not depend on `comm`. Arguments and results count ranks within it, but errors,
  * warnings and the log name the world's: those of the communicator from ddpeval_comm_create that it descends from.
  *
- * It inherits the secret, the time-outs, and `interrupted` with its context, except those that `config` sets. `config`
- * may be NULL, and must not say who the ranks are. */
+ * It inherits the secret, the time-outs, and `interrupted` with its context, except those that `config` sets. An
+ * inherited context must outlive the group too. `config` may be NULL, and must not say who the ranks are. */
 ddpeval_status ddpeval_comm_split(ddpeval_comm *comm, int64_t color, int64_t key, const ddpeval_comm_config *config,
                                   ddpeval_comm **group, ddpeval_error *error);
 
@@ -216,7 +218,7 @@ typedef struct ddpeval_model {
     const char *warnings; /* lines to add to the result's warnings */
     void *stream;
     uint64_t flags; /* DDPEVAL_MODEL_* */
-    /* Since 1.1, with DDPEVAL_MODEL_USE_SHARD: any number for the part of the model that this rank holds. The ranks
+    /* Since 1.1, with DDPEVAL_MODEL_USE_SHARD: a number from 0 for the part of the model that this rank holds. Ranks
      * that give the same one must agree in their parameters, and get the buffers of the lowest of them. */
     int64_t shard;
 } ddpeval_model;
@@ -245,7 +247,8 @@ typedef struct ddpeval_output ddpeval_output;
 ddpeval_status ddpeval_output_add(ddpeval_output *output, const char *part, const ddpeval_tensor *values,
                                   ddpeval_error *error);
 
-/* Since 1.1. On failure it may write error->message, which all ranks then get. */
+/* Since 1.1. On failure it may write error->message, which all ranks then get. Sessions that share a context and
+ * are used on different threads may call it at the same time. */
 typedef ddpeval_status (*ddpeval_metric_function)(void *context, const ddpeval_batch *batch, ddpeval_output *output,
                                                   ddpeval_error *error);
 

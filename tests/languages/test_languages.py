@@ -70,7 +70,7 @@ def go_rank(prefix, tmp_path_factory):
     shutil.copy(HERE / "rank.go", project)
     for step in (
         ["mod", "init", "rank"],
-        ["mod", "edit", "-require=ddpeval@v1.0.0", f"-replace=ddpeval={module}"],
+        ["mod", "edit", "-require=ddpeval@v1.1.0", f"-replace=ddpeval={module}"],
         ["mod", "tidy"],
         ["build"],
     ):

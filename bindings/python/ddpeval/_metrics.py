@@ -263,3 +263,8 @@ def _as_local(error: BaseException) -> Error:
     status, message = summarize(error)
     message = message.replace(_PAST_THE_END, f"{_RESET}, or {_PAST_THE_END}") if _RESET not in message else message
     return Error(message.removeprefix("rank 0: "), status)
+
+
+# A pickle names the class by its module. It also names _State and the classes of its members, which therefore keep
+# their modules and fields.
+Metrics.__module__ = "ddpeval"

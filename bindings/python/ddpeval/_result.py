@@ -120,7 +120,7 @@ class Result(Mapping[str, Any]):
 
     @cached_property
     def provenance(self) -> Provenance | None:
-        """None for a result from the JSON of version 1.0."""
+        """None for a comparison, and for a result from the JSON of version 1.0."""
         root = json.loads(self.json())
         if "library" not in root:
             return None
@@ -206,4 +206,4 @@ def compare(a: Result, b: Result) -> Result:
 
 
 # A pickle names the class by its module, and must outlast a change to the private ones.
-Result.__module__ = "ddpeval"
+Result.__module__ = Provenance.__module__ = "ddpeval"

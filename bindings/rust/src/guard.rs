@@ -56,7 +56,7 @@ impl<'a, M: Model + ?Sized> Guard<'a, M> {
         let facts = self.callbacks.refusal.get().cloned().map_or(Ok(()), Err).and_then(|()| {
             self.panics.catch(|| {
                 let parameters: Batch = model.parameters()?.into_iter().collect();
-                Ok((parameters, model.warnings().join("\n"), model.stream(), model.sharded(), model.shard()))
+                Ok((parameters, model.warnings().join("\n"), model.stream(), model.sharded(), model.model_shard()))
             })
         });
         let (parameters, warnings, stream, sharded, shard) = facts.unwrap_or_else(|refusal| {

@@ -82,7 +82,7 @@ pub trait Model {
 
     /// Any number for the part that this rank holds, if the ranks hold different ones. Those that give the same number
     /// must agree in their parameters, and get the buffers of the lowest of them.
-    fn shard(&self) -> Option<usize> {
+    fn model_shard(&self) -> Option<usize> {
         None
     }
 }

@@ -15,7 +15,7 @@ use crate::{Element, Result, Tensor, sys, text};
 /// | two axes, such as K values for each sample | `vec![[0.5, 2.0], [1.0, 4.0]]` |
 /// | any shape | [`Values::new`], or with the `ndarray` feature an owned array |
 /// | CUDA memory, for a batch | a [`Tensor::from_raw`] that lasts until the update returns |
-/// | named parts, of which `""` is the metric's own value | `[("low", 0.5), ("high", 2.0)]`, or pairs collected |
+/// | named parts, of which `""` is the metric's own value | `[("min", 0.5), ("max", 2.0)]`, or pairs collected |
 #[derive(Debug)]
 pub struct Values(Vec<Part>);
 

@@ -58,7 +58,7 @@ impl Model for Probe<'_> {
         self.sharded
     }
 
-    fn shard(&self) -> Option<usize> {
+    fn model_shard(&self) -> Option<usize> {
         self.shard
     }
 }
