@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 
 #include "base/array.hpp"
 #include "kernels/dispatch.hpp"
@@ -52,34 +53,48 @@ HWY_INLINE Vector<double> small_power(Vector<double> r) {
     return hn::Add(hn::Set(d, 1.0), mul_add(r2, rest, r));
 }
 
-/// A few whole vectors. Each step has a loop of its own, as one long chain would leave the processor waiting.
-void powers_of_block(const double *HWY_RESTRICT exponents, std::size_t count, std::uint64_t *HWY_RESTRICT powers,
-                     double *HWY_RESTRICT fractions) {
+/// Calls `take(at, upper, lower)` with the power of each `exponents_at(at)`, which is upper * 2^32 + a signed lower.
+/// Each step has a loop of its own over a few vectors, as one long chain would leave the processor waiting.
+template <class Exponents, class Take>
+HWY_INLINE void for_each_power(std::size_t whole_vectors, const Exponents &exponents_at, const Take &take) {
     const hn::ScalableTag<double> d;
     const hn::RebindToUnsigned<decltype(d)> du;
     const auto shift = hn::Set(d, shifter);
-    for (std::size_t at = 0; at < count; at += lanes<double>) {
-        // x = n log 2 + r. The first part of log 2 is short enough for an exact product.
-        const auto x = hn::LoadU(d, exponents + at);
-        const auto shifted = mul_add(x, hn::Set(d, std::numbers::log2e), shift);
-        const auto minus_n = hn::Sub(shift, shifted);
-        const auto near = mul_add(minus_n, hn::Set(d, 0x1.62e42fefa38p-1), x);
-        hn::Store(mul_add(minus_n, hn::Set(d, 0x1.ef35793c7673p-45), near), d, fractions + at);
-        hn::StoreU(hn::ShiftLeft<52>(hn::Add(hn::BitCast(du, shifted), hn::Set(du, 30))), du, powers + at);
+    constexpr std::size_t block = 256;
+    HWY_ALIGN double fractions[block];
+    HWY_ALIGN std::uint64_t scales[block];
+    for (std::size_t first = 0, end = whole_vectors * lanes<double>; first < end; first += block) {
+        const std::size_t count = std::min(block, end - first);
+        for (std::size_t at = 0; at < count; at += lanes<double>) {
+            // x = n log 2 + r. The first part of log 2 is short enough for an exact product.
+            const Vector<double> x = exponents_at(first + at);
+            const auto shifted = mul_add(x, hn::Set(d, std::numbers::log2e), shift);
+            const auto minus_n = hn::Sub(shift, shifted);
+            const auto near = mul_add(minus_n, hn::Set(d, 0x1.62e42fefa38p-1), x);
+            hn::Store(mul_add(minus_n, hn::Set(d, 0x1.ef35793c7673p-45), near), d, fractions + at);
+            hn::Store(hn::ShiftLeft<52>(hn::Add(hn::BitCast(du, shifted), hn::Set(du, 30))), du, scales + at);
+        }
+        for (std::size_t at = 0; at < count; at += lanes<double>) {
+            hn::Store(small_power(hn::Load(d, fractions + at)), d, fractions + at);
+        }
+        for (std::size_t at = 0; at < count; at += lanes<double>) {
+            // Times 2^(n + 30), and to an integer in two halves, as only AVX-512 can convert 64 bits.
+            const auto power =
+                hn::BitCast(d, hn::Add(hn::BitCast(du, hn::Load(d, fractions + at)), hn::Load(du, scales + at)));
+            const auto upper = hn::Add(power, shift);
+            const auto lower = mul_add(hn::Sub(power, hn::Sub(upper, shift)), hn::Set(d, 0x1p32), shift);
+            take(first + at, hn::Sub(hn::BitCast(du, upper), hn::BitCast(du, shift)),
+                 hn::Sub(hn::BitCast(du, lower), hn::BitCast(du, shift)));
+        }
     }
-    for (std::size_t at = 0; at < count; at += lanes<double>) {
-        hn::Store(small_power(hn::Load(d, fractions + at)), d, fractions + at);
-    }
-    for (std::size_t at = 0; at < count; at += lanes<double>) {
-        // Times 2^(n + 30), and to an integer in two halves, as only AVX-512 can convert 64 bits.
-        const auto power =
-            hn::BitCast(d, hn::Add(hn::BitCast(du, hn::Load(d, fractions + at)), hn::LoadU(du, powers + at)));
-        const auto upper = hn::Add(power, shift);
-        const auto lower = mul_add(hn::Sub(power, hn::Sub(upper, shift)), hn::Set(d, 0x1p32), shift);
-        hn::StoreU(
-            hn::Add(hn::ShiftLeft<32>(hn::BitCast(du, upper)), hn::Sub(hn::BitCast(du, lower), hn::BitCast(du, shift))),
-            du, powers + at);
-    }
+}
+
+void store_powers(const double *exponents, std::size_t whole_vectors, std::uint64_t *powers) {
+    for_each_power(
+        whole_vectors, [=](std::size_t at) HWY_ATTR { return hn::LoadU(hn::ScalableTag<double>(), exponents + at); },
+        [=](std::size_t at, Vector<std::uint64_t> upper, Vector<std::uint64_t> lower) HWY_ATTR {
+            hn::StoreU(hn::Add(hn::ShiftLeft<32>(upper), lower), hn::ScalableTag<std::uint64_t>(), powers + at);
+        });
 }
 
 struct Leaders {
@@ -117,28 +132,39 @@ Leaders leaders_of(std::span<const double> logits) {
     return leaders;
 }
 
-void write_exponents(std::span<const double> logits, double second, double *exponents) {
+HWY_INLINE Vector<double> exponents_of(const double *logits, double second) {
     const hn::ScalableTag<double> d;
+    const auto gap = hn::Sub(hn::LoadU(d, logits), hn::Set(d, second));
+    return hn::Min(hn::Max(gap, hn::Set(d, lowest_exponent)), hn::Zero(d));
+}
+
+void write_exponents(std::span<const double> logits, double second, double *exponents) {
+    if (second == -HUGE_VAL) {
+        std::fill_n(exponents, logits.size(), lowest_exponent);
+        return;
+    }
     std::size_t at = 0;
     for (; at + lanes<double> <= logits.size(); at += lanes<double>) {
-        const auto gap = hn::Sub(hn::LoadU(d, logits.data() + at), hn::Set(d, second));
-        hn::StoreU(hn::Min(hn::Max(gap, hn::Set(d, lowest_exponent)), hn::Zero(d)), d, exponents + at);
+        hn::StoreU(exponents_of(logits.data() + at, second), hn::ScalableTag<double>(), exponents + at);
     }
     for (; at < logits.size(); ++at) {
         exponents[at] = std::clamp(logits[at] - second, lowest_exponent, 0.0);
     }
 }
 
-/// The sum of the powers of all but the winner, which stands there as the runner-up's equal. It is taken in fixed
-/// point, so that items whose logits differ only in order stay tied.
-double sum_of_others(std::span<const std::uint64_t> powers) {
-    std::uint64_t upper = 0;
-    std::uint64_t lower = 0;
-    for (const std::uint64_t power : powers) {
-        upper += power >> 32U;
-        lower += power & UINT32_MAX;
-    }
-    return static_cast<double>((__uint128_t{upper} << 32U) + lower - power_of_zero) / power_of_zero;
+/// The sum of the powers of whole vectors of logits, beside the runner-up's.
+__int128_t sum_of_powers(const double *logits, std::size_t whole_vectors, double second) {
+    const hn::ScalableTag<std::uint64_t> du;
+    auto uppers = hn::Zero(du);
+    auto lowers = hn::Zero(du);
+    for_each_power(
+        whole_vectors, [=](std::size_t at) HWY_ATTR { return exponents_of(logits + at, second); },
+        [&](std::size_t /*at*/, Vector<std::uint64_t> upper, Vector<std::uint64_t> lower) HWY_ATTR {
+            uppers = hn::Add(uppers, upper);
+            lowers = hn::Add(lowers, lower);
+        });
+    return (__int128_t{hn::GetLane(hn::SumOfLanes(du, uppers))} << 32U) +
+           static_cast<std::int64_t>(hn::GetLane(hn::SumOfLanes(du, lowers)));
 }
 
 void subtract_log_sum(std::span<double> logits, Leaders leaders, double others) {
@@ -157,44 +183,46 @@ void subtract_log_sum(std::span<double> logits, Leaders leaders, double others) 
 } // namespace
 
 void powers_of(std::span<const double> exponents, std::uint64_t *powers) {
-    constexpr std::size_t block = 256;
-    HWY_ALIGN double fractions[block];
     const std::size_t whole = exponents.size() / lanes<double> * lanes<double>;
-    for (std::size_t at = 0; at < whole; at += block) {
-        powers_of_block(exponents.data() + at, std::min(block, whole - at), powers + at, fractions);
-    }
+    store_powers(exponents.data(), whole / lanes<double>, powers);
     if (whole != exponents.size()) {
         std::array<double, lanes<double>> last{};
         std::array<std::uint64_t, lanes<double>> last_powers;
         std::ranges::copy(exponents.subspan(whole), last.begin());
-        powers_of_block(last.data(), last.size(), last_powers.data(), fractions);
+        store_powers(last.data(), 1, last_powers.data());
         std::copy_n(last_powers.begin(), exponents.size() - whole, powers + whole);
     }
 }
 
 void rank_items(std::span<double> logits, std::span<const std::int32_t> labels) {
     const std::size_t classes = logits.size() / labels.size();
-    // Enough items at once to fill the vectors, however few the classes.
+    // An item of many classes fills vectors by itself. The classes that are left fill them with those of other items.
+    const std::size_t vectors = classes >= 64 ? classes / lanes<double> : 0;
+    const std::size_t left = classes - vectors * lanes<double>;
     const std::size_t block = std::min(labels.size(), 512 / classes + 1);
     Array<Leaders> leaders(block);
-    Array<double> exponents(block * classes);
-    Array<std::uint64_t> powers(block * classes);
+    Array<double> exponents(block * left);
+    Array<std::uint64_t> powers(block * left);
     for (std::size_t first = 0; first < labels.size(); first += block) {
         const std::size_t count = std::min(block, labels.size() - first);
         for (std::size_t i = 0; i < count; ++i) {
             const std::span<const double> own = logits.subspan((first + i) * classes, classes);
             leaders[i] = labels[first + i] >= 0 ? leaders_of(own) : Leaders();
-            if (leaders[i].second > -HUGE_VAL) {
-                write_exponents(own, leaders[i].second, &exponents[i * classes]);
-            } else {
-                std::fill_n(&exponents[i * classes], classes, lowest_exponent);
-            }
+            write_exponents(own.last(left), leaders[i].second, exponents.data() + i * left);
         }
-        powers_of({exponents.data(), count * classes}, powers.data());
+        powers_of({exponents.data(), count * left}, powers.data());
         for (std::size_t i = 0; i < count; ++i) {
+            const std::span<double> own = logits.subspan((first + i) * classes, classes);
+            // In fixed point, so that items whose logits differ only in order stay tied. The winner stands there as
+            // the runner-up's equal.
+            __int128_t others = 0;
+            if (leaders[i].second > -HUGE_VAL) {
+                others = std::accumulate(powers.data() + i * left, powers.data() + (i + 1) * left,
+                                         vectors != 0 ? sum_of_powers(own.data(), vectors, leaders[i].second) : 0) -
+                         power_of_zero;
+            }
             if (labels[first + i] >= 0) {
-                subtract_log_sum(logits.subspan((first + i) * classes, classes), leaders[i],
-                                 leaders[i].second > -HUGE_VAL ? sum_of_others({&powers[i * classes], classes}) : 0);
+                subtract_log_sum(own, leaders[i], static_cast<double>(others) / power_of_zero);
             }
         }
     }
