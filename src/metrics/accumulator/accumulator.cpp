@@ -254,25 +254,42 @@ void Accumulator::fold_waiting(std::span<const std::int64_t> dropped, const KeyT
                                MemoryBudget &account) {
     const KeyOrder id_order(plan->id(), all_texts);
     std::vector<std::shared_ptr<const BatchIds>> all_ids = samples.ids.take_batches();
-    Array<std::int64_t> order;
+    // Threads need several batches at once, whose memory is then freed that much later.
+    const std::size_t step_bytes = threads_at_hand() > 1 && !account.limited() ? std::size_t{32} << 20U : 0;
+    std::vector<Array<std::int64_t>> orders;
+    std::vector<WaitingRun> runs;
     std::int64_t first = 0;
-    for (std::size_t b = 0; b < waiting.size(); ++b) {
-        const std::shared_ptr<const Scanned> scanned = std::move(waiting[b]);
-        const std::shared_ptr<const BatchIds> ids = std::move(all_ids[b]);
-        order.resize(plan->ordered() ? scanned->samples : 0);
+    for (std::size_t b = 0, folded = 0, bytes = 0; b < waiting.size(); ++b) {
+        const Scanned &scanned = *waiting[b];
+        const BatchIds &ids = *all_ids[b];
+        Array<std::int64_t> &order = orders.emplace_back(plan->ordered() ? scanned.samples : 0);
         for (std::int64_t i = 0; i < std::ssize(order); ++i) {
-            order[i] = id_order.of(ids->id(i));
+            order[i] = id_order.of(ids.id(i));
         }
-        for (std::int64_t begin = 0, end = 0; begin < scanned->samples; begin = end + 1) {
-            end = dropped.empty() ? scanned->samples : std::min(dropped.front() - first, scanned->samples);
-            dropped = dropped.subspan(end < scanned->samples ? 1 : 0);
-            for (std::size_t a = 0; a < aggregations.size() && end > begin; ++a) {
-                aggregations[a].add(*scanned, {begin, end, order.data()}, ids->pieces.empty() ? nullptr : ids.get(),
-                                    account);
+        for (std::int64_t begin = 0, end = 0; begin < scanned.samples; begin = end + 1) {
+            end = dropped.empty() ? scanned.samples : std::min(dropped.front() - first, scanned.samples);
+            dropped = dropped.subspan(end < scanned.samples ? 1 : 0);
+            if (end > begin) {
+                runs.push_back({&scanned, {begin, end, order.data()}, ids.pieces.empty() ? nullptr : &ids});
             }
         }
-        first += scanned->samples;
-        account.give_back(scanned.use_count() == 1 ? scanned->bytes() + ids->bytes() : 0);
+        first += scanned.samples;
+        bytes += scanned.bytes() + order.bytes();
+        if (bytes < step_bytes && b + 1 < waiting.size()) {
+            continue;
+        }
+        for (Aggregation &aggregation : aggregations) {
+            aggregation.add(runs, account);
+        }
+        for (; folded <= b; ++folded) {
+            account.give_back(waiting[folded].use_count() == 1 ? waiting[folded]->bytes() + all_ids[folded]->bytes()
+                                                               : 0);
+            waiting[folded].reset();
+            all_ids[folded].reset();
+        }
+        runs.clear();
+        orders.clear();
+        bytes = 0;
     }
     waiting.clear();
 }

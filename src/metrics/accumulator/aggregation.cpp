@@ -71,6 +71,22 @@ void Aggregation::add(const Scanned &scanned, Samples samples, const BatchIds *p
     }
 }
 
+void Aggregation::add(std::span<const WaitingRun> runs, MemoryBudget &budget) {
+    const std::size_t scan = plan_->folds()[planned_->fold].scan;
+    const auto has_records = [&](const WaitingRun &run) { return run.scanned->records[scan] != nullptr; };
+    if (planned_->grouping != nullptr || runs.size() <= 1 || !std::ranges::all_of(runs, has_records)) {
+        for (const WaitingRun &run : runs) {
+            add(*run.scanned, run.samples, run.pieces, budget);
+        }
+        return;
+    }
+    std::vector<RecordRun> own(runs.size());
+    std::ranges::transform(runs, own.begin(), [&](const WaitingRun &run) {
+        return RecordRun{run.scanned->records[scan].get(), run.samples};
+    });
+    groups.change({}, budget, [&](Group &group) { fold_->add_runs(own, group.state); });
+}
+
 bool Aggregation::add_in_group_order(const Scanned &scanned, const SampleGroups &keys, Samples samples,
                                      MemoryBudget &budget) {
     const Records *records = scanned.records[plan_->folds()[planned_->fold].scan].get();

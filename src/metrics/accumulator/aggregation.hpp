@@ -10,6 +10,13 @@
 
 namespace ddpeval {
 
+/// Some samples of a batch that waited.
+struct WaitingRun {
+    const Scanned *scanned;
+    Samples samples;
+    const BatchIds *pieces;
+};
+
 /// The states of one fold under one grouping, and the way from them to its metrics' reports.
 class Aggregation {
   public:
@@ -19,6 +26,7 @@ class Aggregation {
 
     /// `pieces` has the ids of a batch that is in pieces, and is null for any other.
     void add(const Scanned &scanned, Samples samples, const BatchIds *pieces, MemoryBudget &budget);
+    void add(std::span<const WaitingRun> runs, MemoryBudget &budget);
 
     // These two are collective, and use the states up.
 

@@ -100,7 +100,7 @@ Scanned Scanned::read(Plan &plan, const Batch &batch) {
 
 void Scanned::condense(const Plan &plan) {
     for (std::size_t scan = 0; scan < records.size(); ++scan) {
-        if (!records[scan] || records[scan]->bytes() / samples <= small_records) {
+        if (!records[scan] || !records[scan]->may_condense() || records[scan]->bytes() / samples <= small_records) {
             continue;
         }
         std::vector<std::size_t> folds;

@@ -27,6 +27,8 @@ class Records {
     virtual void detach() {}
     /// Once detached.
     [[nodiscard]] virtual std::size_t bytes() const = 0;
+    /// False where it is known that the samples' states would be no smaller.
+    [[nodiscard]] virtual bool may_condense() const { return true; }
     /// A copy of some samples, in that order, which lets a fold take each group's at once. Null if there is no way.
     [[nodiscard]] virtual std::unique_ptr<Records> picked(std::span<const std::int32_t> /*samples*/) const {
         return nullptr;
@@ -44,6 +46,12 @@ class Scan {
     virtual std::unique_ptr<Records> read(const Batch &batch) = 0;
 };
 
+/// Some samples of one batch.
+struct RecordRun {
+    const Records *records;
+    Samples samples;
+};
+
 class Fold {
   public:
     explicit Fold(const Layout &fields) : layout(&fields) {}
@@ -51,6 +59,12 @@ class Fold {
 
     /// Adds some of a batch's samples to a state. It may be called for each sample, so its cost must follow the range.
     virtual void add(const Records &records, Samples samples, State &state) const = 0;
+    /// Adds batches that waited, in order. A fold can share these between threads where one batch is too little work.
+    virtual void add_runs(std::span<const RecordRun> runs, State &state) const {
+        for (const RecordRun &run : runs) {
+            add(*run.records, run.samples, state);
+        }
+    }
     /// Adds each sample to its bucket's state, or returns false. It is only for speed: where a sample is one item, a
     /// call of `add` for each costs more than the work.
     [[nodiscard]] virtual bool add_single_items(const Records & /*records*/, Samples /*samples*/,

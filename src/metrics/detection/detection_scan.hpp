@@ -25,6 +25,7 @@ struct MatchedImages final : ChecksummedRecords {
     [[nodiscard]] std::size_t bytes() const override {
         return verdicts.bytes() + wanted.bytes() + starts.bytes() + checksums.bytes();
     }
+    [[nodiscard]] bool may_condense() const override { return false; }
     void add_checksums(std::span<std::uint32_t> so_far) const override;
 
     Array<MatchedDetection> verdicts;

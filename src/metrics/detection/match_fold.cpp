@@ -34,6 +34,69 @@ void prefetch_after(const void *place, std::uintptr_t bytes) {
     __builtin_prefetch(reinterpret_cast<const void *>(reinterpret_cast<std::uintptr_t>(place) + bytes));
 }
 
+const MatchedImages &images_of(const RecordRun &run) { return static_cast<const MatchedImages &>(*run.records); }
+
+std::span<const MatchedDetection> verdicts_of(const RecordRun &run) {
+    const MatchedImages &images = images_of(run);
+    return std::span(images.verdicts)
+        .first(images.starts[run.samples.end].verdict)
+        .subspan(images.starts[run.samples.begin].verdict);
+}
+
+void add_objects(const MatchedImages &records, Samples samples, State &state) {
+    const MatchedImages::Start &begin = records.starts[samples.begin];
+    const MatchedImages::Start &end = records.starts[samples.end];
+    state.count(match_fields.inverted) += end.inverted - begin.inverted;
+    state.count(match_fields.empty) += end.empty - begin.empty;
+    for (const auto &wanted : std::span(records.wanted).subspan(begin.wanted, end.wanted - begin.wanted)) {
+        state.raise(match_fields.largest_label, 0, wanted.label);
+        for (std::size_t size = 0; size < sizes; ++size) {
+            if (wanted.counts_as[size]) {
+                ++state.count(match_fields.objects, wanted.label * sizes + size);
+            }
+        }
+    }
+}
+
+/// Each goes to `place_of(label)`, with the order of its image.
+template <class Place> void copy_verdicts(const MatchedImages &records, Samples samples, const Place &place_of) {
+    for (std::int64_t image = samples.begin; image < samples.end; ++image) {
+        for (std::size_t i = records.starts[image].verdict; i < records.starts[image + 1].verdict; ++i) {
+            const MatchedDetection &verdict = records.verdicts[i];
+            MatchedDetection *const kept = place_of(verdict.label);
+            *kept = verdict;
+            kept->image = samples.order[image];
+            // Records that waited have left the cache, and the classes' lists are more than the processor follows.
+            prefetch_after(&verdict, 2048);
+            prefetch_after(kept, 256);
+        }
+    }
+}
+
+/// Lengthens the classes' lists by some counts for each part of a loop, and gives the place at which each part starts.
+std::vector<std::vector<MatchedDetection *>> make_room(std::span<std::vector<std::size_t>> counts, State &state) {
+    const std::size_t classes = std::ranges::max_element(counts, {}, &std::vector<std::size_t>::size)->size();
+    std::vector places(counts.size(), std::vector<MatchedDetection *>(classes));
+    for (std::vector<std::size_t> &own : counts) {
+        own.resize(classes);
+    }
+    for (std::size_t label = 0; label < classes; ++label) {
+        std::size_t total = 0;
+        for (const std::vector<std::size_t> &own : counts) {
+            total += own[label];
+        }
+        if (total == 0) {
+            continue;
+        }
+        state.raise(match_fields.largest_label, 0, static_cast<std::int64_t>(label));
+        auto *next = state.list(match_fields.detections, label).extend<MatchedDetection>(total);
+        for (std::size_t part = 0; part < counts.size(); ++part) {
+            places[part][label] = std::exchange(next, next + counts[part][label]);
+        }
+    }
+    return places;
+}
+
 /// A verdict at one size.
 struct SizeVerdict {
     std::uint16_t right;
@@ -127,33 +190,51 @@ Array<KeyValue> ranking_of(std::span<const MatchedDetection> verdicts) {
 }
 
 void MatchFold::add_records(const MatchedImages &records, Samples samples, State &state) const {
-    const MatchedImages::Start &begin = records.starts[samples.begin];
-    const MatchedImages::Start &end = records.starts[samples.end];
-    state.count(match_fields.inverted) += end.inverted - begin.inverted;
-    state.count(match_fields.empty) += end.empty - begin.empty;
-    for (const auto &wanted : std::span(records.wanted).subspan(begin.wanted, end.wanted - begin.wanted)) {
-        state.raise(match_fields.largest_label, 0, wanted.label);
-        for (std::size_t size = 0; size < sizes; ++size) {
-            if (wanted.counts_as[size]) {
-                ++state.count(match_fields.objects, wanted.label * sizes + size);
-            }
-        }
-    }
+    add_objects(records, samples, state);
     std::int32_t largest = -1;
-    for (std::int64_t image = samples.begin; image < samples.end; ++image) {
-        for (std::size_t i = records.starts[image].verdict; i < records.starts[image + 1].verdict; ++i) {
-            const MatchedDetection &verdict = records.verdicts[i];
-            largest = std::max(largest, verdict.label);
-            auto *const kept = state.list(match_fields.detections, verdict.label).extend<MatchedDetection>(1);
-            *kept = verdict;
-            kept->image = samples.order[image];
-            // Records that waited have left the cache, and the classes' lists are more than the processor follows.
-            prefetch_after(&verdict, 2048);
-            prefetch_after(kept, 256);
-        }
-    }
+    copy_verdicts(records, samples, [&](std::int32_t label) {
+        largest = std::max(largest, label);
+        return state.list(match_fields.detections, label).extend<MatchedDetection>(1);
+    });
     if (largest >= 0) {
         state.raise(match_fields.largest_label, 0, largest);
+    }
+}
+
+void MatchFold::add_runs(std::span<const RecordRun> runs, State &state) const {
+    std::size_t nanoseconds = 0;
+    for (const RecordRun &run : runs) {
+        nanoseconds += 20 * verdicts_of(run).size();
+    }
+    const Split split(std::min(runs.size(), threads_at_hand()), nanoseconds);
+    if (split.parts() == 1) {
+        Fold::add_runs(runs, state);
+        return;
+    }
+    const auto runs_of = [&](const LoopPart &part) {
+        return runs.first(runs.size() * (part.index + 1) / split.parts())
+            .subspan(runs.size() * part.index / split.parts());
+    };
+    // Each thread counts its detections of every class, and then fills as many places of the class's list.
+    std::vector<std::vector<std::size_t>> counts(split.parts());
+    split.run([&](const LoopPart &part) {
+        std::vector<std::size_t> own;
+        for (const RecordRun &run : runs_of(part)) {
+            for (const MatchedDetection &verdict : verdicts_of(run)) {
+                own.resize(std::max<std::size_t>(own.size(), verdict.label + 1));
+                ++own[verdict.label];
+            }
+        }
+        counts[part.index] = std::move(own);
+    });
+    std::vector<std::vector<MatchedDetection *>> places = make_room(counts, state);
+    split.run([&](const LoopPart &part) {
+        for (const RecordRun &run : runs_of(part)) {
+            copy_verdicts(images_of(run), run.samples, [&](std::int32_t label) { return places[part.index][label]++; });
+        }
+    });
+    for (const RecordRun &run : runs) {
+        add_objects(images_of(run), run.samples, state);
     }
 }
 

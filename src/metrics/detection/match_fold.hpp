@@ -34,6 +34,7 @@ class MatchFold final : public FoldOf<MatchedImages> {
   public:
     explicit MatchFold(const DetectionOptions *options) : FoldOf(match_fields), config(options) {}
 
+    void add_runs(std::span<const RecordRun> runs, State &state) const override;
     void settle(State &state, Exchange &exchange) const override;
     [[nodiscard]] std::size_t elements() const override { return most_classes() * sizes; }
     [[nodiscard]] bool rows_are_valid(const State &state) const override;
