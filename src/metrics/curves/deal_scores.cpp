@@ -9,7 +9,7 @@ namespace ddpeval {
 namespace {
 
 /// `deal` writes up to `most` rows to the ends of the two lists, and returns their new ends.
-template <class Row, class Deal> void append(std::size_t most, ByLabel<Rows> lists, const Deal &deal) {
+template <class Row, class Deal> void append_dealt(std::size_t most, ByLabel<Rows> lists, const Deal &deal) {
     const ByLabel<Row> ends = deal(ByLabel<Row>{lists[0]->extend<Row>(most), lists[1]->extend<Row>(most)});
     for (std::size_t label = 0; label < ends.size(); ++label) {
         lists[label]->resize<Row>(ends[label] - lists[label]->as<Row>().data());
@@ -17,12 +17,12 @@ template <class Row, class Deal> void append(std::size_t most, ByLabel<Rows> lis
 }
 
 template <class Key> void append_keys(std::span<const Key> keys, const std::uint8_t *labels, ByLabel<Rows> lists) {
-    append<Key>(keys.size(), lists, [&](ByLabel<Key> places) { return split_keys(keys, labels, places); });
+    append_dealt<Key>(keys.size(), lists, [&](ByLabel<Key> places) { return split_keys(keys, labels, places); });
 }
 
 void append_weighted(const ScoredItems &records, std::size_t first, std::size_t count, std::size_t stride,
                      ByLabel<Rows> lists) {
-    append<KeyValue>(count, lists, [&](ByLabel<KeyValue> places) {
+    append_dealt<KeyValue>(count, lists, [&](ByLabel<KeyValue> places) {
         for (std::size_t i = first; i < first + count * stride; i += stride) {
             const double weight = records.weights[i / records.scores_per_item];
             if (weight != 0 && records.labels[i] != ScoredItems::skipped) {
