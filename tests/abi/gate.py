@@ -16,7 +16,8 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 HEADER = ROOT / "include" / "ddpeval.h"
-FROZEN_HEADER = HERE / "v1.0" / "ddpeval.h"
+RELEASED_HEADERS = {version: HERE / f"v{version}" / "ddpeval.h" for version in ("1.0", "1.1")}
+FROZEN_HEADER = RELEASED_HEADERS["1.0"]
 BASELINE = HERE / "baseline.abi"
 SONAME = "libddpeval.so.1"
 CC = shlex.split(os.environ.get("CC", "cc"))
@@ -63,9 +64,9 @@ def layout_faults(header):
     return complaint(*CC, "-std=c11", "-Wpadded", "-Werror", "-fsyntax-only", "-I", header.parent, HERE / "layout.c")
 
 
-def constants(header, folder):
-    """The values in `header` of the constants that 1.0 released. abidiff sees none of them."""
-    names = sorted(set(re.findall(r"\bDDPEVAL_(?!H\b|VERSION_MINOR|VERSION_PATCH)\w+", code(FROZEN_HEADER))))
+def constants(header, released, folder):
+    """The values in `header` of the constants that a released one has. abidiff sees none of them."""
+    names = sorted(set(re.findall(r"\bDDPEVAL_(?!H\b|VERSION_MINOR|VERSION_PATCH)\w+", code(released))))
     prints = [f'printf("%g\\n", (double){name});' for name in names]
     lines = ["#include <ddpeval.h>", "#include <stdio.h>", "int main(void) {", *prints, "}"]
     (folder / "constants.c").write_text("\n".join(lines))
@@ -74,18 +75,18 @@ def constants(header, folder):
 
 
 def breaks(header, folder):
-    """What `header` does to programs built against 1.0, whatever the baseline says."""
-    released, current = constants(FROZEN_HEADER, folder), constants(header, folder)
-    changed = [
-        f"{name} was {released[name]}, is {value}\n" for name, value in current.items() if value != released[name]
-    ]
-    return "".join(changed) + layout_faults(header)
+    """What `header` does to programs built against a release, whatever the baseline says."""
+    changed = set()
+    for released in RELEASED_HEADERS.values():
+        before, current = constants(released, released, folder), constants(header, released, folder)
+        changed |= {f"{name} was {before[name]}, is {now}\n" for name, now in current.items() if now != before[name]}
+    return "".join(sorted(changed)) + layout_faults(header)
 
 
 def renew():
     with tempfile.TemporaryDirectory() as scratch:
         if faults := breaks(HEADER, Path(scratch)):
-            sys.exit(f"the header breaks programs built against 1.0, so the baseline stays as it is:\n{faults}")
+            sys.exit(f"the header breaks programs built against a release, so the baseline stays as it is:\n{faults}")
         anywhere = ["--no-corpus-path", "--no-comp-dir-path", "--no-show-locs", "--no-architecture", "--no-elf-needed"]
         outline = build_outline(HEADER, Path(scratch))
         BASELINE.write_text(run("abidw", *anywhere, "--type-id-style", "hash", outline).stdout)

@@ -34,9 +34,11 @@ def test_the_exports_are_the_headers_functions_each_under_a_version_node(library
     assert all(re.fullmatch(r"DDPEVAL_1\.\d+", node) for node in found.values())
 
 
-def test_the_first_version_node_holds_what_it_was_released_with(library):
-    first = {name for name, node in exports(library).items() if node == "DDPEVAL_1.0"}
-    assert first == gate.prototypes(gate.FROZEN_HEADER).keys()
+@pytest.mark.parametrize("version", gate.RELEASED_HEADERS)
+def test_the_version_nodes_hold_what_they_were_released_with(library, version):
+    nodes = [f"DDPEVAL_1.{minor}" for minor in range(int(version.partition(".")[2]) + 1)]
+    found = {name for name, node in exports(library).items() if node in nodes}
+    assert found == gate.prototypes(gate.RELEASED_HEADERS[version]).keys()
 
 
 def test_the_library_loads_only_highway_and_the_systems_own_libraries(library):

@@ -44,6 +44,13 @@ def test_the_data_is_scikit_learns(digits):
     assert np.array_equal(np.loadtxt(digits, delimiter=","), np.column_stack([images, labels]))
 
 
+def test_the_demo_builds_its_own_library_and_gives_the_same_figures(trained, sources, tmp_path):
+    demo = launch.run([sources.parent / "tools" / "demo"], timeout=800, DDPEVAL_BUILD=tmp_path, DDPEVAL_PACKAGES="none")
+    # The loss is left out, as its last bits depend on the instruction set.
+    exact = re.compile(r"^exact, on any number of ranks +(\S+ +\S+ +\S+) ", flags=re.MULTILINE)
+    assert exact.search(demo.stdout)[1] == exact.search(trained.output)[1]
+
+
 def test_training_learns_and_reports_once(trained):
     epochs = re.findall(r"^epoch +(\d+) .* accuracy (\S+)$", trained.output, flags=re.MULTILINE)
     assert [int(epoch) for epoch, _ in epochs] == list(range(1, 11))

@@ -323,3 +323,18 @@ def test_a_bad_batch_is_refused_and_fails_the_session(alone, changes, message):
             session.update({"prediction": [[RECORD]] * 2, "target": [[RECORD | {"image_id": 8}], []]} | changes)
         with pytest.raises(ddpeval.Error, match=message):
             session.finish()
+
+
+@pytest.mark.parametrize(("scale", "told", "warnings"), [(1, False, 0), (2, False, 1), (2, True, 0)])
+def test_predicted_masks_that_seem_larger_than_the_images_get_one_warning(scale, told, warnings):
+    size = (8 * scale, 10 * scale)
+    batch = {
+        "prediction": [{"masks": np.ones((1, *size), bool), "labels": [1], "scores": [0.5]}] * 8,
+        "target": [[{"segmentation": [[0, 0, 10, 0, 10, 6, 0, 6]], "category_id": 1}]] * 8,
+    }
+    metrics = ddpeval.Metrics("mask_map")
+    with logged() as lines:
+        for _ in range(5):
+            metrics.update(batch | ({"image_size": size} if told else {}))
+    assert len(lines) == warnings
+    assert all("in 24 images, no polygon of the target reaches past 50%" in line for line in lines)

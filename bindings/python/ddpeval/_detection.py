@@ -21,6 +21,9 @@ _SIDES = ("prediction", "target")
 _COMMON = ("prediction_score", "prediction_label", "target_label", "target_crowd", "target_area")
 _OF_MASKS = [f"{side}_{form}" for side in _SIDES for form in ("mask", "rle", "counts", "polygons")]
 _INPUTS = {"map": (*_SIDES, *_COMMON), "mask_map": (*_COMMON, *_OF_MASKS, "image_size")}
+_BY_PREDICTION = "the masks of prediction"
+# In so many photographs, some object comes close to the lower or the right border.
+_ENOUGH_IMAGES = 20
 _NAMES = re.compile(r"\b(?:(?:coco|mask|segm)?map|meanaverageprecision)\b")
 
 
@@ -45,6 +48,8 @@ class Detection:
         self._needs_format: str | None = None
         self._format_is_stated, self._warns = format_is_stated, warns
         self._renames_boxes = False
+        # Of the images whose size only the predicted masks tell: how many, and the most of a side that a polygon spans.
+        self._unsized, self._reach = 0, 0.0
         for label, metric in provenance.metrics.items():
             options = provenance.options[label]
             self._read.update(name for name in _INPUTS.get(metric, ()) if options.get(name, name) == name)
@@ -95,7 +100,8 @@ class Detection:
         if twice := own.keys() & inputs.keys() - set(sides):
             raise Error(f"the batch has {min(twice)} as an input and in the images' own lists; leave one out")
         if masks:
-            own["image_size"] = _image_sizes(inputs, masks, count)
+            own["image_size"], reaches = _image_sizes(inputs, masks, count)
+            self._doubt_sizes(reaches)
         others = {name: value for name, value in inputs.items() if name in kept or name not in (*sides, "image_size")}
         flat = others | {name: values for name, values in own.items() if name in self._read}
         dense = {f"{side}_mask": {at: m for at, m in one.dense.items() if m.shape[0]} for side, one in masks.items()}
@@ -137,6 +143,18 @@ class Detection:
         if self._format_is_stated and all(one.offsets[-1] for one in all_lists):
             self._doubt_format(wanted, {one.has_dictionaries for one in all_lists})
         return _converted(images.column("boxes"), given, wanted)
+
+    def _doubt_sizes(self, reaches: list[float]) -> None:
+        """Masks that were not scaled back are mostly larger than the image, so every polygon fits them."""
+        if self._unsized >= _ENOUGH_IMAGES:
+            return
+        self._unsized, self._reach = self._unsized + len(reaches), max([self._reach, *reaches])
+        if self._unsized >= _ENOUGH_IMAGES and self._reach < 0.9:
+            warn(
+                f"in {self._unsized} images, no polygon of the target reaches past {self._reach:.0%} of the predicted "
+                "masks' height or width. If those masks are larger than the images, the figures are wrong: resize "
+                "them. Pass image_size to have that checked"
+            )
 
     def _doubt_format(self, stated: str, has_dictionaries: set[bool]) -> None:
         """Where box_format may well have been meant for something that it does not apply to."""
@@ -195,8 +213,8 @@ def _as_sizes(name: str, value: Any) -> Any:
     return sizes
 
 
-def _image_sizes(inputs: Mapping[str, Any], masks: Mapping[str, Masks], count: int) -> Any:
-    """Each image's [height, width], or zeros where nothing tells or needs it."""
+def _image_sizes(inputs: Mapping[str, Any], masks: Mapping[str, Masks], count: int) -> tuple[Any, list[float]]:
+    """Each image's [height, width], or zeros where nothing tells or needs it; and what `_size_polygons` gives."""
     sources = {"image_size": inputs.get("image_size")}
     for side in masks:
         own = of_each_image(inputs[side], "image_size", in_records=True)
@@ -216,24 +234,25 @@ def _image_sizes(inputs: Mapping[str, Any], masks: Mapping[str, Masks], count: i
             )
         tells &= ~sizes.any(axis=1)
         sizes[tells], told_by[tells] = told[tells], name
-    if "target" in masks and "prediction" in masks:
-        _size_polygons(sizes, told_by, masks["prediction"], masks["target"])
-    return sizes
+    has_both = "target" in masks and "prediction" in masks
+    return sizes, _size_polygons(sizes, told_by, masks["prediction"], masks["target"]) if has_both else []
 
 
-def _size_polygons(sizes: Any, told_by: Any, predicted: Masks, real: Masks) -> None:
-    """True polygons may go by the size of the predicted masks, if they fit it."""
+def _size_polygons(sizes: Any, told_by: Any, predicted: Masks, real: Masks) -> list[float]:
+    """True polygons may go by the size of the predicted masks, if they fit it. Gives the share that they span."""
     for at, masks in predicted.dense.items():
         if not told_by[at] and real.reach[at].any() and len(masks.shape) > 2:
-            sizes[at], told_by[at] = tuple(masks.shape[-2:]), "the masks of prediction"
+            sizes[at], told_by[at] = tuple(masks.shape[-2:]), _BY_PREDICTION
     allowed = 1.1 * sizes + 3  # Polygons that were drawn by hand may pass the border a little.
-    if (outside := (told_by == "the masks of prediction") & (real.reach > allowed).any(axis=1)).any():
+    unsized = (told_by == _BY_PREDICTION) & real.reach.any(axis=1)
+    if (outside := unsized & (real.reach > allowed).any(axis=1)).any():
         at = outside.argmax()
         raise Error(
             f"target (sample {at}) has polygons that reach over {_shown(np.ceil(real.reach[at]))} pixels, but the "
             f"predicted masks have {_shown(sizes[at])}; resize those to the image, or if that is its size, "
             "pass image_size"
         )
+    return [*(real.reach[unsized] / np.maximum(sizes[unsized], 1)).max(axis=1)]
 
 
 def _shown(size: Any) -> str:

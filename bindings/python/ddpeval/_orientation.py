@@ -1,7 +1,7 @@
 """Lists that have an element for each reference or axis, where one for each sample belongs.
 
 That is how a DataLoader collates lists, and how sacreBLEU takes references. The library refuses such an input by its
-length, unless it happens to be square.
+length, unless it happens to be square. A sample's list may also hold the words of one reference.
 """
 
 from __future__ import annotations
@@ -39,7 +39,13 @@ class Orientation:
             if name in self._settled or not ((is_text := holds_string_lists(rows)) or _holds_small_tensors(rows)):
                 continue
             count = len(rows)
-            if any(len(row) != count for row in rows):
+            if is_text and _are_words(rows, inputs):
+                self._settled.add(name)
+                warn(
+                    f"{name} has lists of single words, and each word was taken for a whole reference. If a list is "
+                    'one sentence, the figures are wrong: pass " ".join(words)'
+                )
+            elif any(len(row) != count for row in rows):
                 self._settled.add(name)
             elif doubt := self._doubt_of_references(name, rows) if is_text else _doubt_of_tensors(name, rows):
                 self._settled.add(name)
@@ -59,6 +65,15 @@ class Orientation:
             "reference, as in sacreBLEU's streams and a DataLoader's batches, the figures are wrong: pass "
             "list(zip(*lists))"
         )
+
+
+def _are_words(rows: Sequence[Sequence[object]], inputs: Mapping[str, Any]) -> bool:
+    """Whether no string has a space, while another input is sentences of about as many words as a list has strings."""
+    if not all(isinstance(one, str) and len(one.split()) == 1 for row in rows for one in row):
+        return False
+    texts = (one for one in inputs.values() if isinstance(one, (list, tuple)) and one and isinstance(one[0], str))
+    words = max((sum(len(str(sentence).split()) for sentence in text) for text in texts), default=0)
+    return 2 * len(rows) < min(words, listed := sum(map(len, rows))) and listed < 3 * words
 
 
 def _pieces_of(text: object) -> set[bytes]:
