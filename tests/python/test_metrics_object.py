@@ -110,6 +110,13 @@ def test_a_copy_has_the_state_and_goes_its_own_way(duplicate, options):
     assert (metrics.compute()["sum"], twin.compute()["sum"]) == (13, 103)
 
 
+def test_a_pickle_from_version_1_1_goes_on():
+    # Of a sum and a from_rows(len) of three samples, after x=[1, 2]. It must never be made anew.
+    metrics = pickle.loads(Path(__file__).with_name("metrics-1.1.pickle").read_bytes())
+    metrics.update(x=[10])
+    assert dict(metrics.compute()) == {"sum": 13, "size": 3}
+
+
 @pytest.mark.parametrize("bad", [{"prediction": [0], "target": [9]}, {"prediction": 0, "target": object()}])
 def test_a_failed_update_fails_every_ranks_compute_until_reset(ranks, bad):
     def work(comm):
