@@ -233,7 +233,7 @@ def test_inputs_that_broadcast_to_a_square_are_not_taken_for_columns(alone):
 
 
 def hits(prediction, target):
-    return prediction == target
+    return np.equal(prediction, target)
 
 
 @pytest.mark.parametrize(

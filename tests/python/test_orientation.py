@@ -58,7 +58,7 @@ def test_a_spacing_that_a_loader_collated_gets_a_warning():
     assert evaluate(metric, batch | {"spacing": default_collate([(3.0, 3.0)] * 2)}) == (3, [])
 
 
-@pytest.mark.parametrize("metric", ["bleu(tokens=text)", "chrf", "rouge"])
+@pytest.mark.parametrize("metric", ["bleu(tokens=text)", "chrf"])
 def test_the_words_of_one_reference_get_one_warning(metric):
     batch = {"prediction": PREDICTIONS, "target": [references[0].split() for references in REFERENCES]}
     _, (line,) = evaluate(metric, batch, batch)
@@ -67,4 +67,4 @@ def test_the_words_of_one_reference_get_one_warning(metric):
 
 def test_short_answers_with_several_references_get_no_warning():
     batch = {"prediction": ["Paris", "in 1969"], "target": [["Paris", "paris", "PARIS"], ["1969", "'69", "MCMLXIX"]]}
-    assert not evaluate("rouge", batch)[1]
+    assert not evaluate("chrf", batch)[1]

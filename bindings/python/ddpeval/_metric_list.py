@@ -27,7 +27,8 @@ class MetricList(NamedTuple):
     custom: tuple[NamedMetric, ...] = ()
 
 
-def metric_list(metrics: MetricsArgument | MetricList) -> MetricList:
+def metric_list(metrics: MetricsArgument | MetricList, *, may_ignore: bool = True) -> MetricList:
+    """Without `may_ignore`, no function is warned that the default `ignore_index` does not reach it."""
     if isinstance(metrics, MetricList):
         return metrics
     if isinstance(metrics, str):
@@ -40,7 +41,8 @@ def metric_list(metrics: MetricsArgument | MetricList) -> MetricList:
             name += f":{count}" if (count := uses[plain_words(name)]) > 1 else ""
             label = metric._name if label is None else label
             named.append(NamedMetric(str(label).strip(), name, metric))
-            options = {"ignore_index": None, **metric._options} if metric._checks_ignored else metric._options
+            warns = may_ignore and not metric._checks_ignored
+            options = metric._options if warns else {"ignore_index": None, **metric._options}
             given = f"{name}({defaults_text(options)})"
         elif label is None and not isinstance(given, str):
             raise Error(f"the metrics hold a {type(given).__name__}, but text, from_samples or from_rows is expected")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
@@ -135,7 +136,13 @@ class TrainerPass:
             options = self._language.prepare([] if first is None else [first])[1]
             self._supplies_shift = self._language.supplies_shift()
             self._shift = self._shift_of_loss(first)
-        options = _with_defaults(options, _defaults(trainer, None if first is None else self._labels(first)))
+        labels = None if first is None else self._labels(first)
+        is_ours = "ignoreindex" not in map(plain_words, options)
+        if is_ours and metric_list(metrics._metrics).custom and not comm.any(labels is not None and labels.ndim > 1):
+            # Where a sample has one label, none is padding.
+            metrics = copy.copy(metrics)
+            metrics._metrics = metric_list(metrics._metrics, may_ignore=False)
+        options = _with_defaults(options, _defaults(trainer, labels))
         self._session = self._stack.enter_context(begin_as_is(comm, metrics, model, **options, loader=self._dealing))
 
     def _shift_of_loss(self, first: Any) -> int:
