@@ -159,7 +159,8 @@ std::unique_ptr<Records> DetectionScan::read(const Batch &batch) {
     records->wanted.resize(objects.count());
     records->starts = Array<MatchedImages::Start>(batch.samples + 1, {});
     records->checksums = Array<std::uint32_t>(batch.samples, 0);
-    Split(batch.samples, 100 * detections.count() + listings.nanoseconds).run([&](const LoopPart &part) {
+    // A detection takes longer than this, but parts should be few, as each has buffers to set up.
+    Split(batch.samples, 40 * detections.count() + listings.nanoseconds).run([&](const LoopPart &part) {
         const Samples images{static_cast<std::int64_t>(part.begin), static_cast<std::int64_t>(part.end)};
         Matching matching(*this, batch, listings, images);
         for (std::int64_t image = images.begin; image < images.end; ++image) {
