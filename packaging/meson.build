@@ -19,7 +19,7 @@ if get_option('static')
         output: 'libddpeval.a',
         command: [
             find_program('make-archive'),
-            ['@OUTPUT@', '@INPUT@', find_program('ar'), find_program('objcopy'), cpp.cmd_array()],
+            ['@OUTPUT@', '@INPUT@', find_program('ar'), find_program('nm'), find_program('objcopy'), cpp.cmd_array()],
             mbedtls.found() ? ['-L' + mbedtls.get_variable(pkgconfig: 'libdir')] : [],
         ],
         install: true,

@@ -77,7 +77,7 @@ def test_the_archive_has_the_shared_librarys_symbols_and_no_others(prefix):
 @pytest.mark.parametrize(("compiler", "source"), [("cc", "c/minimal.c"), ("c++", "cpp/minimal.cpp")])
 def test_pkg_config_builds_a_trainer_with_the_archive(prefix, tmp_path, compiler, source):
     flags = launch.run(["pkg-config", "--cflags", "--libs", "ddpeval-static"], **prefix.env).stdout
-    launch.run([compiler, EXAMPLES / source, *shlex.split(flags)], cwd=tmp_path)
+    launch.run([compiler, EXAMPLES / source, "-Wl,--as-needed", *shlex.split(flags)], cwd=tmp_path)
     assert not needs_the_shared_library(tmp_path / "a.out")
     assert run_on_two_ranks(prefix.root, tmp_path / "a.out") == ON_TWO_RANKS
 

@@ -39,11 +39,14 @@ double mask_iou(const Sample &image, std::size_t detection, std::size_t object) 
 }
 
 double average_precision(const Dataset &data, Iou iou, double label, double threshold) {
-    std::vector<std::tuple<double, std::size_t, std::size_t>> detections;
+    std::vector<std::tuple<double, double, std::size_t, std::size_t>> detections;
     for (std::size_t image = 0; image < data.size(); ++image) {
+        // In a resample, the copies of a detection come one after the other.
+        const double order =
+            data[image].contains("copy_of") ? data[image].at("copy_of")[0] : static_cast<double>(image);
         for (std::size_t i = 0; i < data[image].at("prediction_label").size(); ++i) {
             if (data[image].at("prediction_label")[i] == label) {
-                detections.emplace_back(-data[image].at("prediction_score")[i], image, i);
+                detections.emplace_back(-data[image].at("prediction_score")[i], order, i, image);
             }
         }
     }
@@ -53,7 +56,7 @@ double average_precision(const Dataset &data, Iou iou, double label, double thre
     Numbers best(101);
     double right = 0;
     double seen = 0;
-    for (const auto &[score, image, i] : detections) {
+    for (const auto &[score, order, i, image] : detections) {
         Numbers &labels = free.try_emplace(image, data[image].at("target_label")).first->second;
         double most = threshold;
         double *match = nullptr;

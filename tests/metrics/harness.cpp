@@ -246,6 +246,7 @@ std::string compare_resamples(const Check &check, const Dataset &data, const Out
             const std::uint64_t unit = in_query ? std::llround(data[i].at("group")[0]) : i;
             for (int copy = multiplicities.of(hash_combine(unit, 0) % bucket_count)[resample]; copy > 0; --copy) {
                 drawn.push_back(data[i]);
+                drawn.back()["copy_of"] = {static_cast<double>(i)};
                 if (in_query) {
                     drawn.back()["group"][0] += 0.01 * copy;
                 }

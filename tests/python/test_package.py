@@ -61,8 +61,10 @@ def from_git(tmp_path_factory):
     git("-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "-qm", "Snapshot", cwd=repository)
     # pip keeps the wheel of a URL that names a commit. Compiling the library is what costs, so do it once.
     url = f"git+file://{repository}@{git('rev-parse', 'HEAD', cwd=repository).strip()}"
-    quick = [f"-Csetup-args=-D{option}" for option in os.environ.get("DDPEVAL_WHEEL_OPTIONS", "").split()]
-    options = ["--cache-dir", scratch / "cache", "-Cbuild-dir=build", *quick]
+    quick = [
+        f"--config-settings=setup-args=-D{option}" for option in os.environ.get("DDPEVAL_WHEEL_OPTIONS", "").split()
+    ]
+    options = ["--cache-dir", scratch / "cache", "--config-settings=build-dir=build", *quick]
     pip_install(url, scratch / "first", *options, TMPDIR=scratch)
     shutil.rmtree(repository)
     (wheel,) = (scratch / "cache").rglob("ddpeval-*.whl")

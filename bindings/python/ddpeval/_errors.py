@@ -14,6 +14,10 @@ class OpenEnum(enum.IntEnum):
         unknown._name_, unknown._value_ = "UNKNOWN", value
         return unknown
 
+    def __reduce_ex__(self, protocol: object) -> tuple[type[OpenEnum], tuple[int]]:
+        """By its number. Some versions of Python go by the name, which an unknown one lacks."""
+        return type(self), (self.value,)
+
 
 class Status(OpenEnum):
     """The kind of an `Error`."""
