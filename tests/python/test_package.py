@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 import zipfile
 from pathlib import Path
 
@@ -35,7 +36,10 @@ def not_sources(folder, names):
 
 def pip_install(requirement, environment, *options, **variables):
     """Installs into a new virtual environment that sees this one's NumPy and build tools. Uses no network."""
-    launch.run([sys.executable, "-m", "venv", "--without-pip", "--system-site-packages", environment])
+    launch.run([sys.executable, "-m", "venv", "--without-pip", environment])
+    # Not by --system-site-packages, since this one may be a virtual environment too.
+    (packages,) = environment.glob(f"lib/python{sysconfig.get_python_version()}/site-packages")
+    (packages / "outer.pth").write_text(sysconfig.get_path("purelib"))
     offline = ["--no-index", "--no-build-isolation", "--disable-pip-version-check"]
     command = [environment / "bin" / "python", "-m", "pip", "install", *offline, *options, requirement]
     launch.run(command, timeout=1500, cwd=environment, PYTHONPATH="", **variables)
