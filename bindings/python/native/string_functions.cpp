@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -32,7 +33,11 @@ Object join_strings(PyObject *arguments) {
     std::vector<Object> made;
     std::vector<std::string_view> texts(count);
     std::vector<int64_t> offsets(count + 1);
+    // The strings lie all over the heap, so each loop asks for them some turns early.
+    constexpr size_t ahead = 16;
     for (size_t index = 0; index < count; ++index) {
+        __builtin_prefetch(PyTuple_GetItem(items.get(), static_cast<Py_ssize_t>(std::min(index + ahead, count - 1))) +
+                           2);
         PyObject *item = PyTuple_GetItem(items.get(), static_cast<Py_ssize_t>(index));
         std::optional<std::string_view> text = bytes_of(item, made);
         if (!text && PyObject_HasAttrString(item, "__fspath__") != 0) {
@@ -48,6 +53,10 @@ Object join_strings(PyObject *arguments) {
     const Object joined = own(PyBytes_FromStringAndSize(nullptr, offsets.back()));
     char *const start = PyBytes_AsString(joined.get());
     for (size_t index = 0; index < count; ++index) {
+        const std::string_view later = texts[std::min(index + ahead, count - 1)];
+        __builtin_prefetch(later.data());
+        __builtin_prefetch(later.data() + later.size() / 2);
+        __builtin_prefetch(later.data() + later.size());
         texts[index].copy(start + offsets[index], texts[index].size());
     }
     return own(
