@@ -21,7 +21,7 @@ const (
 // opaqueCode is DLPack's type code for elements that are no numbers.
 const opaqueCode = 3
 
-var floatName = regexp.MustCompile(`(?i)float(8|16)|^(b?f|fp)(8|16)|e[45]m[23]`)
+var floatName = regexp.MustCompile(`(?i)float(8|16)|^(b?f|fp)(8|16)|^(half|b|brain|mini)_?float$|e\dm\d`)
 
 func encodingOf[T Element]() encoding {
 	element := reflect.TypeFor[T]()

@@ -167,3 +167,13 @@ def test_the_progress_bar_calls_no_function_of_rows(alone):
     with contextlib.redirect_stderr(terminal):
         ddpeval.evaluate(torch.nn.Identity(), SCORES.split(5), metrics, comm=alone)
     assert sizes == [23] and "evaluating" in terminal.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("metric", "target"),
+    [(torchmetrics.MeanAbsoluteError(), "target"), (from_rows(sk.accuracy_score, "label", "prediction"), "label")],
+)
+def test_an_ignored_label_that_cannot_be_refused_gets_a_warning(alone, metric, target):
+    batch = {"prediction": np.array([1, 0, 1]), target: np.array([1, 0, -100])}
+    (warning,) = result_of(alone, {"own": metric}, batch, target=target, ignore_index=-100).warnings
+    assert warning.startswith("own: ignore_index=-100 does not reach")

@@ -268,10 +268,23 @@ def test_the_arguments_of_a_partial_function_tell_states_and_results_apart(alone
         session.update(x=X, id=np.arange(len(X)))
         return session
 
-    with begun(exponent=1, device="cuda:0") as first, begun(exponent=1, device="cuda:1") as same:
-        with begun(exponent=2) as other:
-            same.load(first.save())
-            with pytest.raises(ddpeval.Error, match="python:power:"):
-                other.load(first.save())
-            with pytest.raises(ddpeval.Error, match="python:power:"):
-                ddpeval.compare(first.finish(), other.finish())
+    with (
+        begun(exponent=1, device="cuda:0") as first,
+        begun(exponent=np.int64(1), device="cuda:1") as same,
+        begun(exponent=np.float64(2)) as other,
+    ):
+        same.load(first.save())
+        with pytest.raises(ddpeval.Error, match="python:power:"):
+            other.load(first.save())
+        with pytest.raises(ddpeval.Error, match="python:power:"):
+            ddpeval.compare(first.finish(), other.finish())
+
+
+def test_a_partial_function_may_write_to_a_list_that_it_was_given():
+    def noted(x, seen):
+        seen.append(len(x))
+        return x
+
+    metrics = ddpeval.Metrics([from_samples(functools.partial(noted, seen=[]), "x")])
+    metrics.update(x=X)
+    assert metrics.compute()["noted"] == pytest.approx(X.mean())

@@ -68,3 +68,11 @@ def test_the_words_of_one_reference_get_one_warning(metric):
 def test_short_answers_with_several_references_get_no_warning():
     batch = {"prediction": ["Paris", "in 1969"], "target": [["Paris", "paris", "PARIS"], ["1969", "'69", "MCMLXIX"]]}
     assert not evaluate("chrf", batch)[1]
+    sentence = {"prediction": ["The capital is Paris"], "target": [["Paris", "paris", "PARIS"]]}
+    assert not evaluate("chrf", sentence)[1]
+
+
+def test_words_are_noticed_after_a_short_sentence():
+    first = {"prediction": ["Thank you"], "target": [["Thank", "you"]]}
+    _, (line,) = evaluate("chrf", first, {"prediction": PREDICTIONS[:1], "target": [REFERENCES[0][0].split()]})
+    assert 'pass " ".join(words)' in line

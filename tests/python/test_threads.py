@@ -79,3 +79,26 @@ def test_any_other_call_is_refused_during_an_update(alone, call):
     session = ddpeval.begin(alone, {"own": ddpeval.from_samples(intrude, "x")})
     session.update(x=np.ones(1))
     assert len(refusals) == 1 and "another call is in progress" in str(refusals[0])
+
+
+def test_threads_store_many_detections_that_waited_and_drop_their_copies(alone):
+    rng = np.random.default_rng(0)
+    target, label = rng.uniform(10, 200, (500, 2, 4)), rng.integers(7, size=(500, 2))
+    images = {
+        "prediction": target.repeat(50, axis=1) * rng.uniform(0.8, 1.2, (500, 100, 4)),
+        "prediction_score": rng.integers(20, size=(500, 100)) / 20,
+        "prediction_label": label.repeat(50, axis=1),
+        "target": target,
+        "target_label": label,
+    }
+
+    def result_on(threads):
+        with ddpeval.begin(alone, "map(box_format=xywh)", threads=threads) as session:
+            # 2 MB wait for each batch, which is more in all than finish folds at a time. The last has copies too.
+            for first in range(0, 9500, 500):
+                session.update(**images, id=first + np.arange(500) - (first == 9000) * (np.arange(500) % 3 == 0) * 500)
+            return session.finish()
+
+    one, two = result_on(1), result_on(2)
+    assert one.json() == two.json()
+    assert (two.coverage.duplicates, two["map.support"].sum()) == (167, 2 * (9500 - 167))

@@ -321,6 +321,16 @@ def test_functions_are_logged_and_the_worst_samples_have_their_indices(evaluated
     assert logs["worst"] == losses.argsort(descending=True).tolist()
 
 
+@pytest.mark.parametrize(("options", "warnings"), [({}, 1), ({"ignore_index": None}, 0)])
+def test_a_function_that_gets_an_ignored_label_is_warned_of_once(alone, tmp_path, options, warnings):
+    hits = ddpeval.from_samples(lambda prediction, target: prediction.argmax(1) == target, **options)
+    rows = rows_of(classified(CLASSES.masked_fill(torch.arange(COUNT) % 2 == 1, -100)))
+    with launched(alone), logged() as lines:
+        arguments = transformers.TrainingArguments(tmp_path, use_cpu=True, per_device_eval_batch_size=2)
+        Trainer(bert(), arguments, metrics=ddpeval.Metrics({"hits": hits})).evaluate(rows)
+    assert len(lines) == warnings and all("hits: the labels hold -100" in line for line in lines)
+
+
 class ShiftingItself(Trainer):
     def metric_inputs(self, inputs, logits, labels):
         return {"prediction": logits[:, :-1], "target": labels[:, 1:]}
@@ -334,9 +344,11 @@ class ShiftingItselfWithItsOwnLoss(ShiftingItself):
 @pytest.mark.parametrize("kind", [ShiftingItself, ShiftingItselfWithItsOwnLoss])
 def test_labels_are_never_shifted_twice_and_shift_has_no_say_in_the_loss(evaluated, alone, tmp_path, kind):
     model, batch = llama().eval(), texts()
-    with pytest.raises(ddpeval.Error, match="give Metrics shift=0"), launched(alone):
-        arguments = transformers.TrainingArguments(tmp_path, use_cpu=True)
-        kind(model, arguments, metrics=ddpeval.Metrics("cross_entropy")).evaluate(rows_of(batch))
+    own = ddpeval.from_samples(lambda prediction, target: target[:, 0], shift=None, ignore_index=None)
+    for chosen in ("cross_entropy", ["cross_entropy", own]):
+        with pytest.raises(ddpeval.Error, match="give Metrics shift=0"), launched(alone):
+            arguments = transformers.TrainingArguments(tmp_path, use_cpu=True)
+            kind(model, arguments, metrics=ddpeval.Metrics(chosen)).evaluate(rows_of(batch))
     logs = evaluated(2, model, rows_of(batch), ddpeval.Metrics("cross_entropy", shift=0), kind=kind)
     assert logs["eval_loss"] == close(model(**batch).loss.item()) == logs["eval_cross_entropy"]
 

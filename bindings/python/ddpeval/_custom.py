@@ -5,9 +5,11 @@ from __future__ import annotations
 import functools
 import re
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
+
+import numpy as np
 
 from . import _torchmetrics
 from ._errors import Error
@@ -41,19 +43,20 @@ class CustomMetric:
 
     @property
     def _settings(self) -> str:
-        """A checksum of the numbers and words that `functools.partial` gave the function, or nothing if there are none."""
-        function, settings = self._function, list[object]()
-        while isinstance(function, functools.partial):
-            named = [*enumerate(function.args), *sorted(function.keywords.items())]
-            # Each rank has its own device.
-            settings += [(key, one) for key, one in named if key != "device" and _is_plain(one)]
-            function = function.func
+        """A checksum of the numbers and words that `functools.partial` gave the functions, if it gave any."""
+        settings = [*_settings_of(self._function), *_settings_of(self._finish)]
         return f":{zlib.crc32(ascii(settings).encode()):08x}" if settings else ""
 
     @property
     def _checks_ignored(self) -> bool:
         """Whether it is known to count ignored labels or not, so that `Callbacks` can refuse just those."""
-        return self._of_rows and (self._package == "sklearn" or _torchmetrics.is_torchmetrics(self._function))
+        is_known = self._package == "sklearn" or _torchmetrics.knows_ignore_index(self._function)
+        return is_known and self._of_rows and "target" in self._inputs
+
+    @property
+    def _may_count_ignored(self) -> bool:
+        """Whether it might count ignored labels with no error, and nobody has said that this is right."""
+        return "target" in self._inputs and not self._checks_ignored and "ignore_index" not in self._options
 
     @property
     def _package(self) -> str:
@@ -133,10 +136,20 @@ def _declared(
     return CustomMetric(function, of_rows, names, parameters.keywords(names), finish, options)
 
 
-def _is_plain(value: object) -> bool:
-    if type(value) in (list, tuple):
-        return all(map(_is_plain, cast("Sequence[object]", value)))
-    return value is None or type(value) in (bool, int, float, str)
+def _settings_of(function: Any) -> Iterator[tuple[object, object]]:
+    while isinstance(function, functools.partial):
+        for key, value in [*enumerate(function.args), *sorted(function.keywords.items())]:
+            # Each rank has its own device, and a function may write to a list.
+            if key != "device" and (plain := _as_plain(value)) is not None:
+                yield key, plain
+        function = function.func
+
+
+def _as_plain(value: object) -> object:
+    if isinstance(value, tuple):
+        return tuple(map(_as_plain, value))
+    value = value.item() if isinstance(value, np.generic) else value
+    return value if type(value) in (bool, int, float, str) else None
 
 
 def _without_partial(function: Any) -> Any:

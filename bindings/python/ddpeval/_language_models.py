@@ -11,6 +11,7 @@ from ._communicator import Communicator
 from ._errors import Error
 from ._forward import DefaultForward, Forward, behind_wrappers, split_mapping
 from ._log import warn
+from ._metric_list import without_functions
 from ._options import plain_words
 from ._tensors import holds_string_lists, holds_strings, is_torch
 
@@ -98,7 +99,7 @@ class LanguageModelRun:
         self._default = _LanguageModelForward(model, comm.rank == 0)
         self.forward = self._default if forward is None else forward
         self._given = {plain_words(option): value for option, value in options.items()}
-        text = plain_words(metrics)
+        text = plain_words(without_functions(metrics))  # Their shift=none only ends a warning.
         self._metric_says_shift = "shift=" in text
         self._watches = shifts_labels(model) and "shift" not in self._given
         # The other stages of a pipeline may be models of another kind, which would not come to `check`.

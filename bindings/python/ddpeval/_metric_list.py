@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, TypeAlias
@@ -27,8 +28,8 @@ class MetricList(NamedTuple):
     custom: tuple[NamedMetric, ...] = ()
 
 
-def metric_list(metrics: MetricsArgument | MetricList, *, may_ignore: bool = True) -> MetricList:
-    """Without `may_ignore`, no function is warned that the default `ignore_index` does not reach it."""
+def metric_list(metrics: MetricsArgument | MetricList, *, warns_of_ignored: bool = True) -> MetricList:
+    """Without `warns_of_ignored`, no function is warned that the default `ignore_index` does not reach it."""
     if isinstance(metrics, MetricList):
         return metrics
     if isinstance(metrics, str):
@@ -41,13 +42,18 @@ def metric_list(metrics: MetricsArgument | MetricList, *, may_ignore: bool = Tru
             name += f":{count}" if (count := uses[plain_words(name)]) > 1 else ""
             label = metric._name if label is None else label
             named.append(NamedMetric(str(label).strip(), name, metric))
-            warns = may_ignore and not metric._checks_ignored
+            warns = warns_of_ignored and not metric._checks_ignored
             options = metric._options if warns else {"ignore_index": None, **metric._options}
             given = f"{name}({defaults_text(options)})"
         elif label is None and not isinstance(given, str):
             raise Error(f"the metrics hold a {type(given).__name__}, but text, from_samples or from_rows is expected")
         texts.append(given if label is None else f"{label}={given}")
     return MetricList(without_nul(", ".join(texts)), tuple(named))
+
+
+def without_functions(text: str) -> str:
+    """A `MetricList`'s text with only the library's own metrics."""
+    return re.sub(r"python:[\w:]+\([^)]*\)", "", text)
 
 
 def _labelled(metrics: Any) -> Iterable[tuple[object, Any]]:

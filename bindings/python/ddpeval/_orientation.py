@@ -17,6 +17,7 @@ from ._options import plain_words
 from ._tensors import holds_string_lists, is_torch
 
 _READERS = re.compile(r"bleu|chrf|rouge|hausdorff|hd95|surfaced|nsd")
+_ENOUGH_SAMPLES = 50
 
 
 @functools.lru_cache
@@ -32,24 +33,35 @@ class Orientation:
         self._settled: set[str] = set()
         # By input: how much more its strings resemble those of their own sample than those of other samples.
         self._leads: dict[str, float] = {}
+        # By input: how many samples it has had whose strings were all single words.
+        self._unspaced: dict[str, int] = {}
 
     def look_at(self, inputs: Mapping[str, Any]) -> None:
         """For a batch that the library has accepted."""
         for name, rows in inputs.items():
-            if name in self._settled or not ((is_text := holds_string_lists(rows)) or _holds_small_tensors(rows)):
+            if (is_text := holds_string_lists(rows)) and self._unspaced.get(name, 0) < _ENOUGH_SAMPLES:
+                self._look_for_words(name, rows, inputs)
+            if name in self._settled or not (is_text or _holds_small_tensors(rows)):
                 continue
             count = len(rows)
-            if is_text and _are_words(rows, inputs):
-                self._settled.add(name)
-                warn(
-                    f"{name} has lists of single words, and each word was taken for a whole reference. If a list is "
-                    'one sentence, the figures are wrong: pass " ".join(words)'
-                )
-            elif any(len(row) != count for row in rows):
+            if any(len(row) != count for row in rows):
                 self._settled.add(name)
             elif doubt := self._doubt_of_references(name, rows) if is_text else _doubt_of_tensors(name, rows):
                 self._settled.add(name)
                 warn(doubt)
+
+    def _look_for_words(self, name: str, rows: Sequence[Sequence[object]], inputs: Mapping[str, Any]) -> None:
+        seen, self._unspaced[name] = self._unspaced.get(name, 0) + len(rows), _ENOUGH_SAMPLES
+        if not all(isinstance(one, str) and len(one.split()) == 1 for row in rows for one in row):
+            return
+        if not _are_sentences(rows, inputs):
+            self._unspaced[name] = seen
+            return
+        self._settled.add(name)
+        warn(
+            f"{name} has lists of single words, and each word was taken for a whole reference. If a list is one "
+            'sentence, the figures are wrong: pass " ".join(words)'
+        )
 
     def _doubt_of_references(self, name: str, rows: Sequence[Sequence[object]]) -> str | None:
         pieces = [list(map(_pieces_of, row)) for row in rows]
@@ -67,13 +79,12 @@ class Orientation:
         )
 
 
-def _are_words(rows: Sequence[Sequence[object]], inputs: Mapping[str, Any]) -> bool:
-    """Whether no string has a space, while another input is sentences of about as many words as a list has strings."""
-    if not all(isinstance(one, str) and len(one.split()) == 1 for row in rows for one in row):
-        return False
+def _are_sentences(rows: Sequence[Sequence[object]], inputs: Mapping[str, Any]) -> bool:
+    """Whether lists of words are about as long as another input's sentences, and are not spellings of one answer."""
     texts = (one for one in inputs.values() if isinstance(one, (list, tuple)) and one and isinstance(one[0], str))
     words = max((sum(len(str(sentence).split()) for sentence in text) for text in texts), default=0)
-    return 2 * len(rows) < min(words, listed := sum(map(len, rows))) and listed < 3 * words
+    listed, pieces = sum(map(len, rows)), [list(map(_pieces_of, row)) for row in rows]
+    return 2 * len(rows) < min(words, listed) and listed < 3 * words and _likeness(pieces) < listed / 10
 
 
 def _pieces_of(text: object) -> set[bytes]:

@@ -35,6 +35,10 @@ def would_count(metric: Any, label: int) -> bool:
     return is_torchmetrics(metric) and any(getattr(one, "ignore_index", label) != label for one in _metrics_in(metric))
 
 
+def knows_ignore_index(metric: Any) -> bool:
+    return is_torchmetrics(metric) and all(hasattr(one, "ignore_index") for one in _metrics_in(metric))
+
+
 def _metrics_in(metric: Any) -> Iterator[Any]:
     return (inner for inner in metric.modules() if isinstance(inner, sys.modules["torchmetrics"].Metric))
 

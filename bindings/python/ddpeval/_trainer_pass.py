@@ -20,6 +20,7 @@ from ._communicator import Communicator
 from ._errors import Error
 from ._forward import behind_wrappers
 from ._language_models import LanguageModelRun, language_model_in, shifts_labels
+from ._log import warn
 from ._metric_list import metric_list
 from ._metrics import Metrics
 from ._options import plain_words
@@ -68,6 +69,8 @@ class TrainerPass:
         # The loss's shift, and whether the metrics have one that the user did not ask for.
         self._shift, self._supplies_shift = 0, False
         self._steps = self._given = 0
+        # The labels of the functions that would count a target of -100, until there has been one.
+        self._unwarned: list[str] = []
         # The sum of the items' losses, and their number.
         self._loss = torch.zeros(2, dtype=torch.float64, device="cpu")
 
@@ -91,6 +94,12 @@ class TrainerPass:
             raise Error(
                 "metric_inputs gives shifted labels, and the metrics would shift them again; give Metrics shift=0"
             )
+        if self._unwarned and isinstance(target := batch.get("target"), torch.Tensor) and (target == _IGNORED).any():
+            warn(
+                f"{', '.join(self._unwarned)}: the labels hold {_IGNORED}, which a function gets as it is; have it "
+                "leave those out. If it does, give that metric ignore_index=None"
+            )
+            self._unwarned = []
         real = self._real(count)
         self._session.update(batch if given is None or real == count else some_samples(batch, 0, real))
         if self._language is not None:
@@ -136,13 +145,13 @@ class TrainerPass:
             options = self._language.prepare([] if first is None else [first])[1]
             self._supplies_shift = self._language.supplies_shift()
             self._shift = self._shift_of_loss(first)
-        labels = None if first is None else self._labels(first)
-        is_ours = "ignoreindex" not in map(plain_words, options)
-        if is_ours and metric_list(metrics._metrics).custom and not comm.any(labels is not None and labels.ndim > 1):
-            # Where a sample has one label, none is padding.
+        if "ignoreindex" not in map(plain_words, options):
+            # The user has not spoken of it, and there may be no such label. So `step` warns if it meets one.
             metrics = copy.copy(metrics)
-            metrics._metrics = metric_list(metrics._metrics, may_ignore=False)
-        options = _with_defaults(options, _defaults(trainer, labels))
+            metrics._metrics = listed = metric_list(metrics._metrics, warns_of_ignored=False)
+            self._unwarned = [label for label, _, metric in listed.custom if metric._may_count_ignored]
+        options = _with_defaults(options, _defaults(trainer, None if first is None else self._labels(first)))
+        self._unwarned = self._unwarned if "ignore_index" in options else []
         self._session = self._stack.enter_context(begin_as_is(comm, metrics, model, **options, loader=self._dealing))
 
     def _shift_of_loss(self, first: Any) -> int:
