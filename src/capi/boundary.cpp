@@ -35,7 +35,8 @@ std::size_t declared_size(const void *object, std::string_view what) {
 ddpeval_status report_failure(ddpeval_error *error) noexcept {
     try {
         const Error failure = current_error();
-        return fill(error, failure.status, failure.rank, failure.poisoned, failure.message);
+        // Labels and the names of inputs stand in messages as they were given.
+        return fill(error, failure.status, failure.rank, failure.poisoned, printable(failure.message));
     } catch (...) {
         return fill(error, DDPEVAL_LIMIT_EXCEEDED, -1, false, "out of memory");
     }
