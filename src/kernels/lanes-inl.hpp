@@ -8,6 +8,9 @@
 
 #include <hwy/highway.h>
 
+#include <array>
+#include <cstring>
+
 #include "tensor/dtype.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -20,15 +23,25 @@ template <class T> using Real = std::conditional_t<std::is_same_v<T, double>, do
 template <class F> using Vector = hn::Vec<hn::ScalableTag<F>>;
 template <class F> constexpr std::int64_t lanes = hn::MaxLanes(hn::ScalableTag<F>());
 
+/// Highway's portable code takes a pointer to be aligned for its lanes. Vector instructions don't.
+template <class D> HWY_INLINE hn::Vec<D> load_bytes(D d, const std::byte *address) {
+#if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
+    std::array<hn::TFromD<D>, hn::MaxLanes(D())> aligned;
+    std::memcpy(aligned.data(), address, sizeof aligned);
+    return hn::LoadU(d, aligned.data());
+#else
+    return hn::LoadU(d, reinterpret_cast<const hn::TFromD<D> *>(address));
+#endif
+}
+
 /// One vector of scores, from any alignment.
 template <class T> HWY_INLINE Vector<Real<T>> load_scores(const std::byte *address) {
     const hn::ScalableTag<Real<T>> d;
     if constexpr (std::is_floating_point_v<T>) {
-        return hn::LoadU(d, reinterpret_cast<const T *>(address));
+        return load_bytes(d, address);
     } else {
         const hn::RebindToUnsigned<decltype(d)> du;
-        const auto halves =
-            hn::LoadU(hn::Rebind<std::uint16_t, decltype(d)>(), reinterpret_cast<const std::uint16_t *>(address));
+        const auto halves = load_bytes(hn::Rebind<std::uint16_t, decltype(d)>(), address);
         if constexpr (std::is_same_v<T, BFloat16>) {
             return hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(du, halves)));
         } else {
