@@ -39,9 +39,9 @@ class Orientation:
     def look_at(self, inputs: Mapping[str, Any]) -> None:
         """For a batch that the library has accepted."""
         for name, rows in inputs.items():
-            if (is_text := holds_string_lists(rows)) and self._unspaced.get(name, 0) < _ENOUGH_SAMPLES:
+            if self._unspaced.get(name, 0) < _ENOUGH_SAMPLES and holds_string_lists(rows):
                 self._look_for_words(name, rows, inputs)
-            if name in self._settled or not (is_text or _holds_small_tensors(rows)):
+            if name in self._settled or not ((is_text := holds_string_lists(rows)) or _holds_small_tensors(rows)):
                 continue
             count = len(rows)
             if any(len(row) != count for row in rows):
@@ -51,17 +51,17 @@ class Orientation:
                 warn(doubt)
 
     def _look_for_words(self, name: str, rows: Sequence[Sequence[object]], inputs: Mapping[str, Any]) -> None:
-        seen, self._unspaced[name] = self._unspaced.get(name, 0) + len(rows), _ENOUGH_SAMPLES
         if not all(isinstance(one, str) and len(one.split()) == 1 for row in rows for one in row):
-            return
-        if not _are_sentences(rows, inputs):
-            self._unspaced[name] = seen
-            return
-        self._settled.add(name)
-        warn(
-            f"{name} has lists of single words, and each word was taken for a whole reference. If a list is one "
-            'sentence, the figures are wrong: pass " ".join(words)'
-        )
+            self._unspaced[name] = _ENOUGH_SAMPLES
+        elif not _are_sentences(rows, inputs):
+            self._unspaced[name] = self._unspaced.get(name, 0) + len(rows)
+        else:
+            self._unspaced[name] = _ENOUGH_SAMPLES
+            self._settled.add(name)
+            warn(
+                f"{name} has lists of single words, and each word was taken for a whole reference. If a list is one "
+                'sentence, the figures are wrong: pass " ".join(words)'
+            )
 
     def _doubt_of_references(self, name: str, rows: Sequence[Sequence[object]]) -> str | None:
         pieces = [list(map(_pieces_of, row)) for row in rows]

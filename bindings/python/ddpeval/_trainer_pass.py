@@ -145,13 +145,13 @@ class TrainerPass:
             options = self._language.prepare([] if first is None else [first])[1]
             self._supplies_shift = self._language.supplies_shift()
             self._shift = self._shift_of_loss(first)
-        if "ignoreindex" not in map(plain_words, options):
+        defaults = _defaults(trainer, None if first is None else self._labels(first))
+        if "ignore_index" in defaults and "ignoreindex" not in map(plain_words, options):
             # The user has not spoken of it, and there may be no such label. So `step` warns if it meets one.
             metrics = copy.copy(metrics)
             metrics._metrics = listed = metric_list(metrics._metrics, warns_of_ignored=False)
             self._unwarned = [label for label, _, metric in listed.custom if metric._may_count_ignored]
-        options = _with_defaults(options, _defaults(trainer, None if first is None else self._labels(first)))
-        self._unwarned = self._unwarned if "ignore_index" in options else []
+        options = _with_defaults(options, defaults)
         self._session = self._stack.enter_context(begin_as_is(comm, metrics, model, **options, loader=self._dealing))
 
     def _shift_of_loss(self, first: Any) -> int:
